@@ -1,0 +1,95 @@
+#include "engine/render_job.h"
+
+#include <cerrno>
+
+namespace fastdl {
+namespace {
+
+void expect_size(Size found, const Source& source) {
+    if (found.width == source.width && found.height == source.height) return;
+    const auto text = [](int w, int h) { return std::to_string(w) + "x" + std::to_string(h); };
+    throw BadFile("it is " + text(found.width, found.height) + ", but the data set has it as " +
+                  text(source.width, source.height) + "; if it was replaced, build the data set again");
+}
+
+View view_of(const PixelArray& array, Rect area, const Kernels& kernels, Buffer& buffer) {
+    if (empty(area)) return {};
+    const uint8_t* corner = array.data + area.y0 * array.row_stride + area.x0 * array.channels;
+    if (array.channels == 4) return {reinterpret_cast<const Pixel*>(corner), array.row_stride / 4, area};
+    const long long stride = width(area);
+    Pixel* pixels = buffer.take<Pixel>(stride * height(area));
+    for (int y = 0; y < height(area); ++y)
+        kernels.load_triples(corner + y * array.row_stride, width(area), array.bgr, pixels + y * stride);
+    return {pixels, stride, area};
+}
+
+}  // namespace
+
+RenderJob::RenderJob(RenderOrder order)
+    : Job(int(order.samples.size())), order_(std::move(order)), failures_(order_.samples.size()) {}
+
+void RenderJob::run(int sample, Workspace& workspace) {
+    int input = -1;
+    std::optional<Failure> failure;
+    try {
+        render(sample, workspace, input);
+    } catch (const BadFile& bad) {
+        failure = {input, bad.error, bad.what()};
+    } catch (const std::bad_alloc&) {
+        failure = {input, ENOMEM, "out of memory"};
+    } catch (const std::exception& other) {
+        failure = {input, 0, other.what()};
+    }
+    const std::lock_guard lock(record_mutex_);
+    failures_[sample] = std::move(failure);
+}
+
+// `input` follows the source in hand, so that a failure can be blamed on it.
+void RenderJob::render(int sample, Workspace& workspace, int& input) {
+    const SamplePlan& plan = order_.samples[sample];
+    const int count = plan.source_count;
+    while (int(workspace.slots.size()) < count) workspace.slots.emplace_back();
+    std::vector<PixelArray> arrays(count);
+    std::vector<Grid> grids(count);
+    std::vector<View> views(count);
+
+    for (int s = 0; s < count; ++s) {
+        const Source& source = plan.sources[s];
+        const Input& given = order_.inputs[input = source.input];
+        ImageFile& file = workspace.slots[s].file;
+        arrays[s] = given.pixels;
+        if (!given.pixels.data) {
+            if (file.fetch(given.path))
+                grids[s] = file.grid(source.reduction);
+            else
+                arrays[s] = order_.decode_other(given.path);
+            const std::lock_guard lock(record_mutex_);
+            stamps_.emplace_back(input, file.stamp());
+        }
+        expect_size(arrays[s].data ? arrays[s].size : file.size(), source);
+    }
+
+    workspace.regions.find(plan, grids.data());
+
+    for (int s = 0; s < count; ++s) {
+        input = plan.sources[s].input;
+        Workspace::Slot& slot = workspace.slots[s];
+        const Rect area = workspace.regions.sources[s];
+        views[s] = arrays[s].data ? view_of(arrays[s], area, *order_.kernels, slot.pixels)
+                                  : slot.file.decode(grids[s].reduction, area);
+    }
+
+    input = -1;
+    workspace.renderer.render(plan, workspace.regions, views.data(), *order_.kernels, order_.layout, order_.slots[sample]);
+}
+
+bool RenderJob::up_to_date() {
+    const std::lock_guard lock(record_mutex_);
+    for (const auto& failure : failures_)
+        if (failure) return false;
+    for (const auto& [input, stamp] : stamps_)
+        if (!stamp.settled || stamp_of(order_.inputs[input].path).hash != stamp.hash) return false;
+    return true;
+}
+
+}  // namespace fastdl

@@ -1,0 +1,63 @@
+// Takes each sample of a plan through fetch, region finding, decode and render.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <vector>
+
+#include "engine/work_queue.h"
+
+namespace fastdl {
+
+// Rows of `channels` (3 or 4) bytes a pixel, kept alive by `owner` or by the job's maker.
+struct PixelArray {
+    const uint8_t* data = nullptr;
+    Size size;
+    int channels = 0;
+    bool bgr = false;
+    long long row_stride = 0;
+    std::shared_ptr<void> owner;
+};
+
+struct Input {
+    std::string path;
+    PixelArray pixels;  // used instead of the path, if present
+};
+
+struct Failure {
+    int input;  // -1 if no source is to blame
+    int error;  // errno, or 0
+    std::string cause;
+};
+
+struct RenderOrder {
+    std::vector<SamplePlan> samples;
+    std::vector<uint8_t*> slots;
+    std::vector<Input> inputs;
+    Layout layout;
+    const Kernels* kernels;
+    // Decodes a whole file that TurboJPEG does not take, upright. Throws BadFile.
+    std::function<PixelArray(const std::string& path)> decode_other;
+    std::shared_ptr<void> owner;  // of the plan, the slots and the inputs' pixels
+};
+
+class RenderJob : public Job {
+public:
+    explicit RenderJob(RenderOrder order);
+
+    // For each sample, once the job has ended.
+    const std::vector<std::optional<Failure>>& failures() const { return failures_; }
+    // Whether the files read so far are as they were, and none has failed.
+    bool up_to_date();
+
+private:
+    void run(int sample, Workspace& workspace) override;
+    void render(int sample, Workspace& workspace, int& input);
+
+    const RenderOrder order_;
+    std::mutex record_mutex_;
+    std::vector<std::optional<Failure>> failures_;
+    std::vector<std::pair<int, Stamp>> stamps_;
+};
+
+}  // namespace fastdl

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <sys/stat.h>
+
+#include <cstdint>
+#include <stdexcept>
+#include <string>
+
+namespace fastdl {
+
+// A fault in the user's data. The message gives the cause; the caller adds the file's name.
+struct BadFile : std::runtime_error {
+    explicit BadFile(const std::string& cause, int error = 0) : std::runtime_error(cause), error(error) {}
+    int error;  // errno, if the system refused the file
+};
+
+// Identifies one version of one file.
+struct Stamp {
+    uint64_t hash = 0;  // never 0 for a file that exists
+    // False while another write could land in the same clock tick, and so keep the same stamp.
+    bool settled = true;
+};
+
+Stamp stamp_of(const std::string& path);
+
+// A regular file, opened for reading. Every failure is a BadFile.
+class File {
+public:
+    File(const std::string& path, size_t max_size);
+    File(const File&) = delete;
+    ~File();
+
+    size_t size() const { return size_t(status_.st_size); }
+    Stamp stamp() const;
+    void read(size_t offset, size_t count, void* into) const;
+
+private:
+    int descriptor_;
+    struct stat status_;
+};
+
+}  // namespace fastdl

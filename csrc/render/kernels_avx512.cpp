@@ -1,0 +1,3 @@
+#include "render/kernels_simd.h"
+
+const fastdl::Kernels fastdl::avx512_kernels = fastdl::simd_kernels("avx512");

@@ -1,0 +1,163 @@
+// The row kernels, written once. Each kernels_<set>.cpp compiles them with its own flags.
+#pragma once
+
+#include "render/simd.h"
+
+namespace fastdl {
+namespace {
+
+struct Colour {
+    Floats r, g, b;
+
+    static FASTDL_PIXEL Colour of(Pixels p) {
+        return {Vector::channel<0>(p), Vector::channel<1>(p), Vector::channel<2>(p)};
+    }
+    FASTDL_PIXEL Colour operator*(Floats w) const { return {r * w, g * w, b * w}; }
+    FASTDL_PIXEL Colour operator+(const Colour& c) const { return {r + c.r, g + c.g, b + c.b}; }
+    FASTDL_PIXEL Pixels packed() const { return Vector::pack(r, g, b); }
+
+    static FASTDL_PIXEL Colour read(const float* at) {
+        return {load<Floats>(at), load<Floats>(at + LANES), load<Floats>(at + 2 * LANES)};
+    }
+    FASTDL_PIXEL void write(float* at) const {
+        store(at, r);
+        store(at + LANES, g);
+        store(at + 2 * LANES, b);
+    }
+};
+
+// TAPS is 0 where the count is known only at run time.
+template <int VECTORS, int TAPS>
+void filter_groups(const Pixel* row, const ColumnTable columns, float* filtered) {
+    const int taps = TAPS ? TAPS : columns.taps;
+    const float* weights = columns.weights;
+    for (int group = 0; group < columns.groups; ++group, weights += taps * LANES) {
+        const Pixel* from = row + columns.starts[group];
+        const int* offsets = columns.offsets + group * LANES;
+        Colour sum = Colour::of(pick<VECTORS>(from, offsets)) * load<Floats>(weights);
+        for (int tap = 1; tap < taps; ++tap)
+            sum = sum + Colour::of(pick<VECTORS>(from + tap, offsets)) * load<Floats>(weights + tap * LANES);
+        sum.write(filtered + group * 3 * LANES);
+    }
+}
+
+void filter_across(const Pixel* row, const ColumnTable& columns, float* filtered) {
+    if (columns.span > 4 * LANES) return filter_groups<0, 0>(row, columns, filtered);
+    if (columns.span > 2 * LANES) return filter_groups<4, 0>(row, columns, filtered);
+    if (columns.taps != 2) return filter_groups<2, 0>(row, columns, filtered);
+    filter_groups<2, 2>(row, columns, filtered);
+}
+
+template <int TAPS>
+void sum_rows(const float* const* __restrict filtered, const float* __restrict weights, int taps, int groups,
+              Pixel* __restrict out) {
+    for (int group = 0; group < groups; ++group) {
+        Colour sum = Colour::read(filtered[0] + group * 3 * LANES) * Vector::splat(weights[0]);
+        for (int tap = 1; tap < (TAPS ? TAPS : taps); ++tap)
+            sum = sum + Colour::read(filtered[tap] + group * 3 * LANES) * Vector::splat(weights[tap]);
+        store(out + group * LANES, sum.packed());
+    }
+}
+
+void filter_down(const float* const* filtered, const float* weights, int taps, int groups, Pixel* out) {
+    (taps == 2 ? sum_rows<2> : sum_rows<0>)(filtered, weights, taps, groups, out);
+}
+
+// Addresses for a run of pixels are computed before any is loaded, so that the loads overlap.
+template <bool PERSPECTIVE>
+void warp_runs(const View canvas, const float* __restrict map, int x0, int y, int width, Pixel* __restrict out) {
+    constexpr int RUN = 128;
+    const Rect area = canvas.area;
+    Floats lane;
+    for (int i = 0; i < LANES; ++i) lane[i] = float(i);
+
+    for (int begin = 0; begin < width; begin += RUN) {
+        const int count = width - begin < RUN ? width - begin : RUN;
+        alignas(64) int offsets[RUN];
+        alignas(64) float across[RUN], down[RUN];
+        for (int i = 0; i < count; i += LANES) {
+            const Floats x = lane + float(x0 + begin + i);
+            Floats u = map_row(map, x, float(y)), v = map_row(map + 3, x, float(y));
+            if (PERSPECTIVE) {
+                const Floats depth = map_row(map + 6, x, float(y));
+                u = depth > 0.f ? u / depth : Vector::splat(float(area.x0));
+                v = v / depth;
+            }
+            u = clamp<Vector>(u - .5f, float(area.x0), float(area.x1 - 2));
+            v = clamp<Vector>(v - .5f, float(area.y0), float(area.y1 - 2));
+            const Floats left = Vector::floor(u), top = Vector::floor(v);
+            store(offsets + i, (to_ints(top) - area.y0) * int(canvas.stride) + (to_ints(left) - area.x0));
+            store(across + i, u - left);
+            store(down + i, v - top);
+        }
+        for (int i = 0; i < count; i += LANES) {
+            const Floats right_share = load<Floats>(across + i), lower_share = load<Floats>(down + i);
+            const auto row = [&](const Pixel* from) __attribute__((always_inline)) {
+                Pixels left, right;
+                pick_pairs(from, offsets + i, left, right);
+                return Colour::of(left) * (1.f - right_share) + Colour::of(right) * right_share;
+            };
+            const Colour sum =
+                row(canvas.pixels) * (1.f - lower_share) + row(canvas.pixels + canvas.stride) * lower_share;
+            store(out + begin + i, sum.packed());
+        }
+    }
+}
+
+void warp(const View& canvas, const float* map, int x, int y, int width, Pixel* out) {
+    const bool affine = map[6] == 0 && map[7] == 0 && map[8] == 1;
+    (affine ? warp_runs<false> : warp_runs<true>)(canvas, map, x, y, width, out);
+}
+
+void hsv_row(Pixel* row, int width, const float* gains) {
+    const float hue = gains[0], saturation = gains[1], value = gains[2];
+    for (int x = 0; x < width; x += LANES)
+        store(row + x, scale_hsv<Vector>(load<Pixels>(row + x), hue, saturation, value));
+}
+
+void blend_row(Pixel* row, const Pixel* other, int width, float share) {
+    for (int x = 0; x < width; x += LANES)
+        store(row + x, blend<Vector>(load<Pixels>(row + x), load<Pixels>(other + x), share));
+}
+
+void store_planes(const Pixel* row, int width, unsigned char* red, long long plane_stride) {
+    constexpr int BLOCK = 4 * LANES;
+    if (width < BLOCK) return scalar_kernels.store_planes(row, width, red, plane_stride);
+    for (int x = 0; x < width; x += BLOCK) {
+        if (x > width - BLOCK) x = width - BLOCK;  // the last block overlaps the one before
+        const Bytes r = plane<0>(row + x), g = plane<1>(row + x), b = plane<2>(row + x);
+        store(red + x, r);
+        store(red + plane_stride + x, g);
+        store(red + 2 * plane_stride + x, b);
+    }
+}
+
+// Both directions move more bytes than they use, so they leave a row's end to the scalar code.
+void store_triples(const Pixel* row, int width, bool bgr, unsigned char* out) {
+    int x = 0;
+#if FASTDL_LANES > 4
+    const __m128i order = bgr ? _mm_setr_epi8(2, 1, 0, 6, 5, 4, 10, 9, 8, 14, 13, 12, 0, 0, 0, 0)
+                              : _mm_setr_epi8(0, 1, 2, 4, 5, 6, 8, 9, 10, 12, 13, 14, 0, 0, 0, 0);
+    for (; x + 6 <= width; x += 4) store(out + 3 * x, _mm_shuffle_epi8(load<__m128i>(row + x), order));
+#endif
+    for (; x + 1 < width; ++x) store(out + 3 * x, bgr ? __builtin_bswap32(row[x]) >> 8 : row[x]);
+    scalar_kernels.store_triples(row + x, width - x, bgr, out + 3 * x);
+}
+
+void load_triples(const unsigned char* in, int width, bool bgr, Pixel* row) {
+    int x = 0;
+#if FASTDL_LANES > 4
+    const __m128i order = bgr ? _mm_setr_epi8(2, 1, 0, 0, 5, 4, 3, 0, 8, 7, 6, 0, 11, 10, 9, 0)
+                              : _mm_setr_epi8(0, 1, 2, 0, 3, 4, 5, 0, 6, 7, 8, 0, 9, 10, 11, 0);
+    for (; x + 6 <= width; x += 4) store(row + x, _mm_shuffle_epi8(load<__m128i>(in + 3 * x), order));
+#endif
+    for (; x + 1 < width; ++x) row[x] = bgr ? __builtin_bswap32(load<Pixel>(in + 3 * x)) >> 8 : load<Pixel>(in + 3 * x);
+    scalar_kernels.load_triples(in + 3 * x, width - x, bgr, row + x);
+}
+
+constexpr Kernels simd_kernels(const char* name) {
+    return {name, LANES, filter_across, filter_down, warp, hsv_row, blend_row, store_planes, store_triples, load_triples};
+}
+
+}  // namespace
+}  // namespace fastdl

@@ -1,0 +1,140 @@
+#include "render/resampler.h"
+
+#include <climits>
+#include <cmath>
+#include <cstring>
+#include <stdexcept>
+
+#include "render/sample_plan.h"
+
+namespace fastdl {
+namespace {
+
+bool whole_shift(const float* m) {
+    const auto whole = [](float x) { return x == std::floor(x) && std::abs(x) <= MAX_SIDE; };
+    return m[0] == 1 && m[4] == 1 && whole(m[2]) && whole(m[5]);
+}
+
+}  // namespace
+
+void Resampler::start(const Resample& stage, Rect output, const Kernels& kernels) {
+    stage_ = &stage, output_ = output, kernels_ = &kernels;
+    if (!kernels.lanes) {
+        method_ = Method::REFERENCE;
+    } else if (!axis_aligned(stage.map)) {
+        method_ = Method::WARP;
+        prepare_canvas();
+    } else if (whole_shift(stage.map) && stage.edge == EDGE_FILL) {
+        method_ = Method::COPY;
+    } else {
+        method_ = Method::SEPARABLE;
+        prepare_columns();
+    }
+}
+
+void Resampler::row(int y, Pixel* out) {
+    const float* map = stage_->map;
+    switch (method_) {
+        case Method::REFERENCE:
+            for (int x = output_.x0; x < output_.x1; ++x) *out++ = resample_pixel(*stage_, x, y);
+            break;
+        case Method::COPY:
+            read_canvas(y + int(map[5]), output_.x0 + int(map[2]), output_.x1 + int(map[2]), out);
+            break;
+        case Method::SEPARABLE:
+            separable_row(y, out);
+            break;
+        case Method::WARP:
+            kernels_->warp(canvas_, map, output_.x0, y, width(output_), out);
+            break;
+    }
+}
+
+// Filters read a row that is assembled from the tiles, so they blend across seams as on a real canvas.
+void Resampler::read_canvas(int y, int x0, int x1, Pixel* out) const {
+    const Resample& stage = *stage_;
+    if (stage.edge == EDGE_CLAMP) {
+        const View& tile = stage.tiles[0];
+        const Pixel* row = pixel_at(tile, tile.area.x0, clamp_index(y, tile.area.y0, tile.area.y1));
+        const int begin = std::clamp(tile.area.x0, x0, x1), end = std::clamp(tile.area.x1, x0, x1);
+        std::fill(out, out + (begin - x0), row[0]);
+        if (begin < end) std::copy_n(row + (begin - tile.area.x0), end - begin, out + (begin - x0));
+        std::fill(out + (end - x0), out + (x1 - x0), row[width(tile.area) - 1]);
+        return;
+    }
+    int written = x0;  // everything left of this has its colour
+    for (int t = 0; t < stage.tile_count; ++t) {
+        const View& tile = stage.tiles[t];
+        const Rect part = overlap(tile.area, {x0, y, x1, y + 1});
+        if (empty(part)) continue;
+        if (written < part.x0) std::fill(out + (written - x0), out + (part.x0 - x0), stage.fill);
+        std::copy_n(pixel_at(tile, part.x0, y), width(part), out + (part.x0 - x0));
+        written = std::max(written, part.x1);
+    }
+    std::fill(out + (written - x0), out + (x1 - x0), stage.fill);
+}
+
+void Resampler::prepare_columns() {
+    const Resample& stage = *stage_;
+    const auto taps_at = [&](int x) {
+        const float centre = map_row(stage.map, float(std::min(x, output_.x1 - 1)), 0);
+        return Taps(stage.filter, centre, stage.map[0], stage.bounds.x0, stage.bounds.x1);
+    };
+    const Taps leftmost = taps_at(output_.x0), rightmost = taps_at(output_.x1);
+    const int lanes = kernels_->lanes, groups = (width(output_) + lanes - 1) / lanes, taps = leftmost.count;
+    read_x0_ = std::min(leftmost.first, rightmost.first);
+    read_x1_ = std::max(leftmost.first, rightmost.first) + taps;
+
+    int* starts = starts_.take<int>(groups);
+    int* offsets = offsets_.take<int>(size_t(groups) * lanes);
+    float* weights = weights_.take<float>(size_t(groups) * taps * lanes);
+    columns_ = {groups, taps, 0, starts, offsets, weights};
+    for (int group = 0; group < groups; ++group, offsets += lanes, weights += taps * lanes) {
+        const int x = output_.x0 + group * lanes;
+        const int start = std::min(taps_at(x).first, taps_at(x + lanes - 1).first);
+        starts[group] = start - read_x0_;
+        for (int lane = 0; lane < lanes; ++lane) {
+            const Taps across = taps_at(x + lane);
+            offsets[lane] = across.first - start;
+            columns_.span = std::max(columns_.span, offsets[lane] + 1);
+            for (int tap = 0; tap < taps; ++tap) weights[tap * lanes + lane] = across.weight(tap);
+        }
+    }
+
+    const int rows = Taps(stage.filter, 0, stage.map[4], 0, 0).count;
+    canvas_row_ = pixels_.take<Pixel>(read_x1_ - read_x0_ + READ_SLACK);
+    filtered_ = ring_.take<float>(size_t(rows) * groups * lanes * 3);
+    filtered_y_.assign(rows, INT_MIN);
+    tap_rows_.resize(rows);
+    tap_weights_.resize(rows);
+}
+
+void Resampler::separable_row(int y, Pixel* out) {
+    const Resample& stage = *stage_;
+    const Taps down(stage.filter, map_row(stage.map + 3, 0.f, float(y)), stage.map[4], stage.bounds.y0, stage.bounds.y1);
+    int slot = (down.first - stage.bounds.y0 + down.count) % down.count;
+    for (int tap = 0; tap < down.count; ++tap, slot = slot + 1 < down.count ? slot + 1 : 0) {
+        float* filtered = filtered_ + size_t(slot) * columns_.groups * kernels_->lanes * 3;
+        if (filtered_y_[slot] != down.first + tap) {
+            filtered_y_[slot] = down.first + tap;
+            read_canvas(down.first + tap, read_x0_, read_x1_, canvas_row_);
+            kernels_->filter_across(canvas_row_, columns_, filtered);
+        }
+        tap_rows_[tap] = filtered;
+        tap_weights_[tap] = down.weight(tap);
+    }
+    kernels_->filter_down(tap_rows_.data(), tap_weights_.data(), down.count, columns_.groups, out);
+}
+
+void Resampler::prepare_canvas() {
+    Rect area{};
+    for (int t = 0; t < stage_->tile_count; ++t) area = hull(area, stage_->tiles[t].area);
+    area = grown(area, 2, 2);
+    const long long stride = width(area);
+    if (stride * height(area) > INT_MAX) throw std::length_error("the canvas is too large to rotate");
+    Pixel* pixels = pixels_.take<Pixel>(stride * height(area));
+    for (int y = area.y0; y < area.y1; ++y) read_canvas(y, area.x0, area.x1, pixels + (y - area.y0) * stride);
+    canvas_ = {pixels, stride, area};
+}
+
+}  // namespace fastdl

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <vector>
+
+#include "io/buffer.h"
+#include "render/rect.h"
+
+namespace fastdl {
+
+// Produces the rows of a resample stage by the fastest method that its map allows.
+class Resampler {
+public:
+    // `stage` and its tiles must outlive the calls to row().
+    void start(const Resample& stage, Rect output, const Kernels& kernels);
+    // Writes padded(width(output)) pixels at most.
+    void row(int y, Pixel* out);
+
+private:
+    enum class Method { REFERENCE, COPY, SEPARABLE, WARP };
+
+    void prepare_columns();
+    void prepare_canvas();
+    void separable_row(int y, Pixel* out);
+    void read_canvas(int y, int x0, int x1, Pixel* out) const;
+
+    const Resample* stage_;
+    const Kernels* kernels_;
+    Rect output_;
+    Method method_;
+
+    ColumnTable columns_;
+    int read_x0_, read_x1_;  // the canvas columns that the table reads
+    Pixel* canvas_row_;
+    float* filtered_;  // a ring of horizontally filtered canvas rows
+    std::vector<int> filtered_y_;
+    std::vector<const float*> tap_rows_;
+    std::vector<float> tap_weights_;
+    View canvas_;
+
+    Buffer starts_, offsets_, weights_, pixels_, ring_;
+};
+
+}  // namespace fastdl

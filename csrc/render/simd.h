@@ -1,0 +1,179 @@
+// The vector type of whichever instruction set this file is being compiled for.
+// It has internal linkage: the linker must never hand AVX code to a baseline caller.
+#pragma once
+
+#if defined(__SSE2__)
+#pragma GCC diagnostic push
+#if !defined(__clang__)
+#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"  // GCC 12 warns about its own header
+#endif
+#include <immintrin.h>
+#pragma GCC diagnostic pop
+#endif
+
+#include "render/kernels.h"
+
+namespace fastdl {
+namespace {
+
+#if defined(__AVX512BW__)
+#define FASTDL_LANES 16
+#define FASTDL_X86(name) _mm512_##name
+using Native = __m512i;
+#elif defined(__AVX2__)
+#define FASTDL_LANES 8
+#define FASTDL_X86(name) _mm256_##name
+using Native = __m256i;
+#elif defined(__SSE2__) && !defined(FASTDL_PORTABLE)
+#define FASTDL_LANES 4
+#define FASTDL_X86(name) _mm_##name
+using Native = __m128i;
+#else
+#define FASTDL_LANES 4
+#endif
+
+constexpr int LANES = FASTDL_LANES;
+using Floats = float __attribute__((vector_size(4 * LANES)));
+using Ints = int __attribute__((vector_size(4 * LANES)));
+using Pixels = Pixel __attribute__((vector_size(4 * LANES)));
+using Bytes = unsigned char __attribute__((vector_size(4 * LANES)));
+
+template <class V>
+FASTDL_PIXEL V load(const void* from) {
+    V v;
+    __builtin_memcpy(&v, from, sizeof v);
+    return v;
+}
+
+template <class V>
+FASTDL_PIXEL void store(void* to, V v) { __builtin_memcpy(to, &v, sizeof v); }
+
+FASTDL_PIXEL Floats to_floats(Ints v) { return __builtin_convertvector(v, Floats); }
+FASTDL_PIXEL Ints to_ints(Floats v) { return __builtin_convertvector(v, Ints); }
+
+// The counterpart of Scalar in reference.h.
+struct Vector {
+    using Float = Floats;
+    using Packed = Pixels;
+
+    static FASTDL_PIXEL Floats splat(float x) { return x - Floats{}; }
+    static FASTDL_PIXEL Floats abs(Floats x) { return Floats(Ints(x) & 0x7fffffff); }
+#ifdef FASTDL_X86
+    static FASTDL_PIXEL Floats min(Floats a, Floats b) { return FASTDL_X86(min_ps)(a, b); }
+    static FASTDL_PIXEL Floats max(Floats a, Floats b) { return FASTDL_X86(max_ps)(a, b); }
+    static FASTDL_PIXEL Pixels level(Floats x) { return Pixels(FASTDL_X86(cvtps_epi32)(x)); }
+#else
+    static FASTDL_PIXEL Floats min(Floats a, Floats b) { return a < b ? a : b; }
+    static FASTDL_PIXEL Floats max(Floats a, Floats b) { return a > b ? a : b; }
+    static FASTDL_PIXEL Pixels level(Floats x) { return Pixels(x + 8388608.f) & 255; }
+#endif
+
+    static FASTDL_PIXEL Floats truncate(Floats x) {
+#if FASTDL_LANES == 16
+        return _mm512_roundscale_ps(x, _MM_FROUND_TO_ZERO | _MM_FROUND_NO_EXC);
+#elif FASTDL_LANES == 8
+        return _mm256_round_ps(x, _MM_FROUND_TO_ZERO | _MM_FROUND_NO_EXC);
+#else
+        return to_floats(to_ints(x));
+#endif
+    }
+
+    static FASTDL_PIXEL Floats floor(Floats x) {
+#if FASTDL_LANES == 16
+        return _mm512_roundscale_ps(x, _MM_FROUND_TO_NEG_INF | _MM_FROUND_NO_EXC);
+#elif FASTDL_LANES == 8
+        return _mm256_floor_ps(x);
+#else
+        const Floats whole = truncate(x);
+        return whole + to_floats(x < whole);  // true is -1
+#endif
+    }
+
+    template <int C>
+    static FASTDL_PIXEL Ints byte(Pixels p) {
+#if FASTDL_LANES > 4
+        // One shuffle instead of a shift and a mask; an index with its top bit set gives zero.
+        if (C > 0) {
+            Pixels index;
+            for (int i = 0; i < LANES; ++i) index[i] = 0x80808000u + i % 4 * 4 + C;
+            return Ints(FASTDL_X86(shuffle_epi8)(Native(p), Native(index)));
+        }
+#endif
+        return Ints(p >> 8 * C & 255);
+    }
+
+    template <int C>
+    static FASTDL_PIXEL Floats channel(Pixels p) { return to_floats(byte<C>(p)); }
+
+    static FASTDL_PIXEL Pixels pack(Floats r, Floats g, Floats b) {
+        return level(r) | level(g) << 8 | level(b) << 16;
+    }
+};
+
+// from[offsets[lane]], for offsets below VECTORS * LANES; 0 vectors means no bound.
+// Permuting loaded vectors is several times faster than a gather.
+template <int VECTORS>
+FASTDL_PIXEL Pixels pick(const Pixel* from, const int* offsets) {
+#if FASTDL_LANES > 4
+    const Ints index = load<Ints>(offsets);
+    if constexpr (VECTORS == 4) {
+        return index < 2 * LANES ? pick<2>(from, offsets) : pick<2>(from + 2 * LANES, offsets);
+    } else if constexpr (VECTORS == 2) {
+        const Native low = load<Native>(from), high = load<Native>(from + LANES);
+#if FASTDL_LANES == 16
+        return Pixels(_mm512_permutex2var_epi32(low, Native(index), high));
+#else
+        return Pixels(_mm256_blendv_ps(Floats(_mm256_permutevar8x32_epi32(low, Native(index))),
+                                       Floats(_mm256_permutevar8x32_epi32(high, Native(index))),
+                                       Floats(index << 28)));
+#endif
+    }
+#endif
+    Pixels picked;
+    for (int i = 0; i < LANES; ++i) picked[i] = from[offsets[i]];
+    return picked;
+}
+
+// from[offsets[lane]] and the pixel to its right, with one 64-bit load for each pair.
+FASTDL_PIXEL void pick_pairs(const Pixel* from, const int* offsets, Pixels& left, Pixels& right) {
+    using Pairs = unsigned long long __attribute__((vector_size(4 * LANES)));
+    Pairs a, b;
+    for (int i = 0; i < LANES / 2; ++i) {
+        // In the order that a shuffle within each 128 bits puts right.
+        a[i] = load<unsigned long long>(from + offsets[i / 2 * 4 + i % 2]);
+        b[i] = load<unsigned long long>(from + offsets[i / 2 * 4 + i % 2 + 2]);
+    }
+#ifdef FASTDL_X86
+    left = Pixels(FASTDL_X86(shuffle_ps)(Floats(a), Floats(b), 0x88));
+    right = Pixels(FASTDL_X86(shuffle_ps)(Floats(a), Floats(b), 0xdd));
+#else
+    const Pixels p = Pixels(a), q = Pixels(b);
+    left = Pixels{p[0], p[2], q[0], q[2]};
+    right = Pixels{p[1], p[3], q[1], q[3]};
+#endif
+}
+
+// Channel C of 4 * LANES pixels.
+template <int C>
+FASTDL_PIXEL Bytes plane(const Pixel* row) {
+#ifdef FASTDL_X86
+    const auto part = [row](int i) { return Native(Vector::byte<C>(load<Pixels>(row + i * LANES))); };
+    const Native packed = FASTDL_X86(packus_epi16)(FASTDL_X86(packs_epi32)(part(0), part(1)),
+                                                   FASTDL_X86(packs_epi32)(part(2), part(3)));
+    // Packing works within each 128 bits, so wider vectors come out interleaved.
+#if FASTDL_LANES == 16
+    return Bytes(_mm512_permutexvar_epi32(Native(Ints{0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15}), packed));
+#elif FASTDL_LANES == 8
+    return Bytes(_mm256_permutevar8x32_epi32(packed, Native(Ints{0, 4, 1, 5, 2, 6, 3, 7})));
+#else
+    return Bytes(packed);
+#endif
+#else
+    Bytes bytes;
+    for (int i = 0; i < 4 * LANES; ++i) bytes[i] = (unsigned char)(row[i] >> 8 * C);
+    return bytes;
+#endif
+}
+
+}  // namespace
+}  // namespace fastdl
