@@ -1,0 +1,33 @@
+"""The decorator for Numba kernels: serial, without the GIL, and cached on disk."""
+
+import contextlib
+import functools
+import hashlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+
+from fastdl import _core
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+@functools.cache
+def _kernel_digest() -> str:
+    """Covers everything that compiled code freezes: all kernel sources, and the core's constants."""
+    sources = (path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py")))
+    constants = sorted((name, repr(value)) for name, value in vars(_core).items() if name.isupper())
+    frozen = b"".join(text for text in sources if b"@kernel" in text) + repr(constants).encode()
+    return hashlib.sha256(frozen).hexdigest()[:12]
+
+
+def kernel(function: Function) -> Function:
+    """Use as `@kernel`. Constants and named tuples that kernels read must be in a file that has a kernel."""
+    # Numba notices edits only to a kernel's own file, but names its cache after the function.
+    function.__qualname__ += f"_{_kernel_digest()}"
+    compiled = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
+    with contextlib.suppress(RuntimeError):  # no folder is writable
+        compiled.enable_caching()
+    return cast(Function, compiled)

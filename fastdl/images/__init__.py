@@ -1,0 +1,1 @@
+"""The image engine: plans, the sources that they read, and their rendering."""

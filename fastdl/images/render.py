@@ -1,0 +1,69 @@
+"""Runs a plan on the CPU."""
+
+import errno
+import os
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastdl import _core
+from fastdl._errors import BadFileError
+from fastdl.images import turbojpeg
+from fastdl.images.plan import Plan
+from fastdl.images.sources import decode_with_pillow
+
+# A file, or upright uint8 pixels: packed RGB, RGBX, or a BGR array seen through `[..., ::-1]`.
+Input = str | os.PathLike[str] | NDArray[np.uint8]
+
+_FASTEST = _core.instruction_sets()[0]
+
+
+class Rendering:
+    """A plan on its way into `output`, where the samples lie end to end."""
+
+    def __init__(
+        self,
+        plan: Plan,
+        inputs: Sequence[Input],
+        output: NDArray[np.uint8],
+        layout: int = _core.CHANNELS_FIRST,
+        instruction_set: str | None = None,
+    ) -> None:
+        turbojpeg.bind()
+        self._inputs = tuple(inputs)
+        instruction_set = instruction_set or os.environ.get("FASTDL_SIMD") or _FASTEST
+        self.job = _core.RenderJob(*plan, self._inputs, output, layout, instruction_set, decode_with_pillow)
+
+    def run_here(self) -> None:
+        self.run_rest()
+        self.raise_failure()
+
+    def run_rest(self) -> None:
+        """On this thread, a sample at a time, so that Ctrl-C is heard."""
+        while self.job.run_next():
+            pass
+
+    def raise_failure(self) -> None:
+        """Call once the job has ended."""
+        for position, code, cause in self.job.failures():
+            culprit = self._inputs[position] if position >= 0 else None
+            name = None if culprit is None or isinstance(culprit, np.ndarray) else os.fspath(culprit)
+            if code == errno.ENOMEM:
+                raise MemoryError(f"out of memory while loading {name or 'a sample'}")
+            raise BadFileError(code or None, cause, name) if name else ValueError(cause)
+
+
+def render_array(plan: Plan, inputs: Sequence[Input], layout: int = _core.CHANNELS_LAST) -> NDArray[np.uint8]:
+    """The (height, width, 3) image of a plan that has one sample."""
+    output = np.empty((*plan.output_sizes()[0], 3), np.uint8)
+    Rendering(plan, inputs, output, layout).run_here()
+    return output
+
+
+def packed_pixels(image: NDArray[np.uint8], name: str) -> NDArray[np.uint8]:
+    """A user's three-channel array, copied only if the core cannot read it where it is."""
+    if not isinstance(image, np.ndarray) or image.dtype != np.uint8 or image.shape[2:] != (3,) or not image.size:
+        found = f"{image.dtype} {image.shape}" if isinstance(image, np.ndarray) else type(image).__name__
+        raise ValueError(f"{name} must be a non-empty uint8 array of shape (height, width, 3), not {found}")
+    return image if image.strides[1] == 3 and abs(image.strides[2]) == 1 else image.copy()

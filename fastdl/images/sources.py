@@ -1,0 +1,78 @@
+"""Image files: their upright sizes, and Pillow for those that TurboJPEG does not take."""
+
+import contextlib
+import os
+from collections.abc import Iterator
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import ExifTags, Image, UnidentifiedImageError
+
+from fastdl import _core
+from fastdl.images import turbojpeg
+
+# Pillow would also take formats that it reads by running other programs.
+_FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "TIFF", "WEBP")
+
+_UPRIGHT = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+
+
+@contextlib.contextmanager
+def _opened(path: str | bytes) -> Iterator[tuple[Image.Image, int]]:
+    """The image, and the EXIF orientation that is still to be applied to it."""
+    with open(os.fsdecode(path), "rb") as file:
+        try:
+            image = Image.open(file, formats=_FORMATS)
+        except UnidentifiedImageError:
+            raise ValueError(f"not a readable image ({', '.join(_FORMATS)})") from None
+        if image.width * image.height > _core.MAX_PIXELS:
+            raise ValueError(f"more than the limit of {_core.MAX_PIXELS} pixels")
+        if image.mode in ("I", "F") and (image.format, image.mode) != ("PPM", "I"):
+            raise ValueError("its signed or 32-bit samples have no agreed range; save it with 8 or 16 bits")
+        # Pillow turns a TIFF itself as it loads, and leaves no tag. PNG's own getexif decodes the file.
+        if image.format == "TIFF":
+            image.load()
+        yield image, Image.Image.getexif(image).get(ExifTags.Base.Orientation, 1)
+
+
+def decode_with_pillow(path: str | bytes) -> NDArray[np.uint8]:
+    """Upright RGB or RGBX. As in OpenCV, alpha is dropped and 16-bit samples keep their high byte."""
+    with _opened(path) as (image, orientation):
+        if image.mode.startswith("I"):
+            image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+        if image.mode not in ("RGB", "RGBA"):
+            image = image.convert("RGBA")
+        if orientation in _UPRIGHT:
+            image = image.transpose(_UPRIGHT[orientation])
+        pixels = image.tobytes("raw", "RGBX" if image.mode == "RGB" else "RGBA")
+        return np.frombuffer(pixels, np.uint8).reshape(image.height, image.width, 4)
+
+
+def _size_from_pillow(path: str) -> tuple[int, int]:
+    with _opened(path) as (image, orientation):
+        if image.format == "PNG":
+            image.verify()  # its checksums find damage without decoding
+        elif image.format != "WEBP":  # opening one has checked its length
+            image.load()
+        return (image.height, image.width) if orientation in (5, 6, 7, 8) else image.size
+
+
+def upright_sizes(paths: list[str]) -> tuple[NDArray[np.int32], dict[int, str]]:
+    """Each file's (width, height), and by position the cause for each file that cannot be used."""
+    turbojpeg.bind()
+    sizes, causes = _core.probe_images(paths)
+    for position in np.flatnonzero(sizes[:, 0] == 0).tolist():
+        if position not in causes:
+            try:
+                sizes[position] = _size_from_pillow(paths[position])
+            except Exception as error:  # Pillow's readers raise many kinds
+                causes[position] = str(error) or type(error).__name__
+    return sizes, causes

@@ -1,0 +1,82 @@
+"""Renders planned batches ahead of their use."""
+
+import math
+import time
+from collections import deque
+from typing import TYPE_CHECKING
+
+import torch
+
+from fastdl.loader.buffers import BufferPool, take_pinned
+from fastdl.loader.native import PlannedBatch, Samples
+from fastdl.loader.threads import ThreadPool
+
+if TYPE_CHECKING:
+    from fastdl.images.render import Rendering
+
+_PREFETCH_BYTES = 512 << 20
+_POLL_SECONDS = 0.05  # how soon a wait hears Ctrl-C
+
+
+class RunningBatch:
+    def __init__(self, planned: PlannedBatch, memory: torch.Tensor) -> None:
+        self.planned = planned
+        self.memory = memory
+        self.rendering: Rendering = planned.start(memory)
+
+    def samples(self) -> Samples:
+        self.rendering.raise_failure()
+        return self.planned.finish(self.memory)
+
+
+class Prefetcher:
+    """Threads, buffers, and any batches begun for the next epoch. It passes from epoch to epoch."""
+
+    def __init__(self, threads: int, pinned: bool) -> None:
+        self.threads = ThreadPool(threads)
+        self.pinned = pinned
+        self.guesses: deque[RunningBatch] = deque()
+        self._buffers = BufferPool()
+
+    def depth(self, batch: PlannedBatch, prefetch_factor: int) -> int:
+        """How many batches like this one to have under way. Threads share a batch, so few are needed."""
+        if not self.threads.count:
+            return 1
+        wanted = prefetch_factor + math.ceil(2 * self.threads.count / len(batch.sizes))
+        return max(2, min(wanted, _PREFETCH_BYTES // batch.nbytes))
+
+    def start(self, planned: PlannedBatch) -> RunningBatch:
+        running = RunningBatch(planned, (take_pinned if self.pinned else self._buffers.take)(planned.nbytes))
+        if self.threads.count:
+            self.threads.submit(running.rendering.job)
+        return running
+
+    def adopt_guess(self, planned: PlannedBatch) -> RunningBatch | None:
+        """The next guess, if it has this plan's pixels. Otherwise all guesses are dropped.
+
+        Comparing plans, rather than watching settings, cannot miss a way in which a trainer changed the data.
+        """
+        guess = self.guesses[0] if self.guesses else None
+        if guess and guess.planned.has_same_pixels(planned) and guess.rendering.job.up_to_date():
+            guess.planned = planned  # for its labels
+            return self.guesses.popleft()
+        self.drop_guesses()
+        return None
+
+    def drop_guesses(self) -> None:
+        while self.guesses:
+            self.guesses.pop().rendering.job.cancel()
+
+    def wait(self, running: RunningBatch, timeout: float) -> None:
+        """A `timeout` of 0 sets no limit."""
+        if not self.threads.count:
+            running.rendering.run_rest()
+        deadline = time.monotonic() + (timeout or math.inf)
+        while not running.rendering.job.wait(max(0, min(_POLL_SECONDS, deadline - time.monotonic()))):
+            if time.monotonic() >= deadline:
+                raise RuntimeError(f"DataLoader timed out after {timeout} seconds")
+
+    def close(self) -> None:
+        self.guesses.clear()
+        self.threads.close()
+        self._buffers = BufferPool()

@@ -1,0 +1,5 @@
+"""Samplers."""
+
+from fastdl.samplers.epoch import EpochSampler
+
+__all__ = ["EpochSampler"]
