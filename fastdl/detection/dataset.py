@@ -1,0 +1,223 @@
+"""YOLO's data set of images and boxes."""
+
+import functools
+import operator
+import warnings
+from collections.abc import Iterable, Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastdl import _core
+from fastdl._arguments import checked, positive
+from fastdl._keys import call_key
+from fastdl.detection import batches
+from fastdl.detection.files import Location, find_images, locations, log
+from fastdl.detection.geometry import Warp
+from fastdl.detection.hyp import as_mapping, augmentation_values, warn_of_misspellings
+from fastdl.detection.labels import Segments
+from fastdl.detection.planner import MOSAIC, Settings, add_fitted
+from fastdl.detection.profiles import YOLOV5, Profile
+from fastdl.detection.rect import batch_shapes, order_by_aspect
+from fastdl.detection.scan import label_files, scan
+from fastdl.images.matrices import IDENTITY
+from fastdl.images.plan import Plan, add_view, lay_tile
+from fastdl.images.render import render_array
+from fastdl.loader.native import NativeDataset, PlannedBatch
+
+Pixels = NDArray[np.uint8]
+Size = tuple[int, int]
+
+MAX_IMG_SIZE = 8192
+
+
+def _alias(name: str) -> Any:
+    return property(operator.attrgetter(name), lambda self, value: setattr(self, name, value))
+
+
+class LoadImagesAndLabels(NativeDataset[batches.Sample]):
+    """Items are (RGB uint8 CHW image, float32 (boxes, 6) targets, path, shapes), as in YOLOv5.
+
+    Its attributes are read afresh for each batch, so a trainer may change them between epochs.
+    """
+
+    _profile: ClassVar[Profile] = YOLOV5
+
+    img_files = _alias("im_files")
+    num_files = _alias("n")
+    ims = _alias("imgs")
+    im_hw0 = _alias("img_hw0")
+    im_hw = _alias("img_hw")
+
+    collate_fn = staticmethod(batches.collate)
+
+    def __init__(
+        self,
+        path: Location | Iterable[Location],
+        img_size: int = 640,
+        batch_size: int = 16,
+        augment: bool = False,
+        hyp: Any = None,
+        rect: bool = False,
+        image_weights: bool = False,
+        cache_images: bool | str | None = False,
+        single_cls: bool = False,
+        stride: int = 32,
+        pad: float = 0.0,
+        min_items: int = 0,
+        prefix: str = "",
+    ) -> None:
+        self.path = path
+        self.img_size = positive("img_size", img_size, MAX_IMG_SIZE)
+        self.batch_size = positive("batch_size", batch_size)
+        self.augment = augment
+        self.hyp = hyp
+        self.image_weights = image_weights
+        self.rect = bool(rect) and not image_weights
+        self.cache_images = cache_images
+        # YOLOv4's trainers pass their whole `opt` in this place.
+        self.single_cls = single_cls = getattr(single_cls, "single_cls", single_cls)
+        self.stride = positive("stride", stride, MAX_IMG_SIZE)
+        self.pad = checked("pad", pad, 64)
+        self.mosaic = bool(augment) and not self.rect
+        self.mosaic_border = [-self.img_size // 2, -self.img_size // 2]
+        if single_cls not in (True, False, None):
+            raise TypeError(f"single_cls must be True or False, or an object with that attribute, not {single_cls!r}")
+        self._settings()  # a bad hyp is refused before a long scan
+        if augment:
+            warn_of_misspellings(hyp)
+        if cache_images:
+            warnings.warn(f"cache={cache_images!r} has no effect: fastdl decodes images each epoch", stacklevel=2)
+        self._index(locations(path), min_items, prefix)
+
+    def _index(self, places: list[str], min_items: int, prefix: str) -> None:
+        images, found = scan(find_images(places, self._profile), places, prefix)
+        self.problems = found.problems
+        if not images:
+            raise ValueError(f"no usable image in {', '.join(places)}; the first is {found.problems[0]}")
+        if not len(found.boxes.data):
+            where = f"no labels in {', '.join(places)}; those of {images[0]} would be {label_files(images[:1])[0][0]}"
+            if self.augment:
+                raise ValueError(f"cannot train with {where}" + "".join(f". Left out {p}" for p in self.problems[:1]))
+            log.warning("%s%s", prefix, where)
+
+        order = np.flatnonzero(found.boxes.lengths >= min_items)
+        if not len(order):
+            raise ValueError(f"no image in {', '.join(places)} has min_items={min_items} labels")
+        if self.rect:
+            order = order[order_by_aspect(found.pairs["size"][order])]
+        if (kept := found.take(order)) is not found:
+            images, found = [images[i] for i in order], kept
+        if self.single_cls:
+            found.boxes.data[:, 0] = 0
+
+        self.im_files = images
+        self.labels = list(found.boxes)
+        self.segments: Sequence[Sequence[NDArray[np.float32]]] = Segments(found.polygons)
+        self.shapes = found.pairs["size"].astype(np.int64)
+        self.n = len(images)
+        self.batch = np.arange(self.n) // self.batch_size
+        self.batch_shapes = (
+            batch_shapes(self.shapes, self.batch_size, self.img_size, self.stride, self.pad) if self.rect else None
+        )
+        self.imgs: list[Pixels | None] = [None] * self.n
+
+    @functools.cached_property
+    def label_files(self) -> list[str]:
+        return label_files(self.im_files)[0]
+
+    @functools.cached_property
+    def img_hw0(self) -> list[Size | None]:
+        return [None] * len(self.im_files)
+
+    @functools.cached_property
+    def img_hw(self) -> list[Size | None]:
+        return [None] * len(self.im_files)
+
+    @property
+    def indices(self) -> Sequence[int]:
+        """Item i is image indices[i]."""
+        return self.__dict__.get("indices", range(len(self.im_files)))
+
+    @indices.setter
+    def indices(self, chosen: Sequence[int]) -> None:
+        self.__dict__["indices"] = chosen
+
+    def __len__(self) -> int:
+        return len(self.indices)
+
+    def load_image(self, index: int) -> tuple[Pixels, Size, Size]:
+        """The BGR image with its longer side at `img_size`, its original (height, width), and its new one."""
+        width, height = map(int, self.shapes[index])
+        if (held := self.imgs[index] if index < len(self.imgs) else None) is not None:
+            return held, self.img_hw0[index] or (height, width), held.shape[:2]
+        plan = Plan.blank(1, sources=1, stages=1, tiles=1)
+        image = add_fitted(plan, 0, 0, width, height, self._settings(), self._profile.rules)
+        if image.id < 0:  # it has that size already
+            add_view(plan, 0, width, height, IDENTITY, _core.BILINEAR, 0)
+            lay_tile(plan, 0, image, 0, 0, width, height)
+        pixels = render_array(plan, [self.im_files[index]], _core.CHANNELS_LAST_BGR)
+        return pixels, (height, width), (image.height, image.width)
+
+    def load_mosaic(self, index: int) -> tuple[Pixels, NDArray[np.float32]]:
+        """A BGR mosaic after its random affine, and rows of class and pixel corners."""
+        settings = self._settings(augment=True)
+        settings = settings._replace(mosaic=1.0, mixup=0.0, hsv_h=0.0, hsv_s=0.0, hsv_v=0.0, fliplr=0.0, flipud=0.0)
+        rules = self._profile.rules._replace(edge_margin=0.0)
+        plan, inputs, pieces, _ = batches.lay_out(self, [index], call_key(), 0, settings, rules, MOSAIC)
+        return render_array(plan, inputs, _core.CHANNELS_LAST_BGR), pieces.rows[pieces.keep].astype(np.float32)
+
+    def close_mosaic(self, hyp: Any = None) -> None:
+        """Turns off everything that mixes images, from the next epoch or `loader.reset()`. `hyp` is not changed."""
+        self.mosaic = False
+        self.hyp = {
+            **as_mapping(self.hyp if hyp is None else hyp),
+            "mosaic": 0,
+            "mixup": 0,
+            "cutmix": 0,
+            "copy_paste": 0,
+        }
+
+    def _settings(self, augment: bool = False) -> Settings:
+        side = positive("img_size", self.img_size, MAX_IMG_SIZE)
+        if not (augment or self.augment):
+            return Settings(side, False, 0.0, side, side, 0.0, Warp(0.0, 0.0, 0.0, 0.0, 0.0), 0.0, 0.0, 0.0, 0.0, 0.0)
+        if getattr(self, "albumentations", None):
+            raise NotImplementedError("dataset.albumentations is not applied; call it from an override of __getitem__")
+        values = augmentation_values(self.hyp, self._profile)
+        # For an odd size, the stock border alone would leave a mosaic one pixel short.
+        height, width = (side if border == -side // 2 else 2 * (side + int(border)) for border in self.mosaic_border)
+        if not 0 < min(height, width) <= max(height, width) <= 2 * MAX_IMG_SIZE:
+            raise ValueError(f"mosaic_border={self.mosaic_border} gives a mosaic of {width}x{height}")
+        warp = Warp(*(values.pop(name) for name in Warp._fields))
+        values["mosaic"] *= bool(self.mosaic)
+        return Settings(img_size=side, augment=True, mosaic_width=width, mosaic_height=height, warp=warp, **values)
+
+    def _plan(self, indices: Sequence[int], key: int, position: int) -> PlannedBatch:
+        order = self.indices
+        if len(self.labels) != len(self.im_files) or len(self.shapes) != len(self.im_files):
+            raise ValueError("the data set's im_files, labels and shapes must be changed together")
+        try:
+            images = [operator.index(order[index]) for index in indices]
+        except IndexError:
+            raise IndexError(f"the data set has {len(order)} items, but was asked for {list(indices)}") from None
+        scene = batches.mosaic_scene(self)
+        layout = batches.lay_out(self, images, key, position, self._settings(), self._profile.rules, scene)
+        paths = [self.im_files[image] for image in images]
+        return PlannedBatch(layout.plan, layout.inputs, functools.partial(batches.make_samples, layout, paths))
+
+    def _overrides(self, name: str) -> bool:
+        """True for a subclass's method, one set on the instance, or one patched into this class."""
+        return getattr(getattr(self, name), "__func__", None) is not _STOCK[name]
+
+    def _is_stock(self) -> bool:
+        return not any(map(self._overrides, _STOCK))
+
+    def _group_size(self) -> int:
+        return self.batch_size if self.rect else 1
+
+
+_STOCK = {
+    name: getattr(LoadImagesAndLabels, name) for name in ("__getitem__", "__getitems__", "load_image", "load_mosaic")
+}

@@ -1,0 +1,58 @@
+"""Reads and checks the augmentation settings in a trainer's `hyp`."""
+
+import difflib
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+from fastdl._arguments import checked
+from fastdl.detection.profiles import Profile
+
+_STOCK = {
+    "hsv_h": 0.015,
+    "hsv_s": 0.7,
+    "hsv_v": 0.4,
+    "degrees": 0.0,
+    "scale": 0.5,
+    "shear": 0.0,
+    "perspective": 0.0,
+    "mosaic": 1.0,
+    "mixup": 0.0,
+    "fliplr": 0.5,
+    "flipud": 0.0,
+}
+_AT_MOST_ONE = ("hsv_h", "scale", "perspective", "mosaic", "mixup", "fliplr", "flipud")
+
+# From YOLOv5, YOLOv7 and Ultralytics. Each changes the data unless it is off.
+_NOT_IMPLEMENTED = ("copy_paste", "cutmix", "bgr", "mosaic9", "paste_in", "augmentations")
+
+
+def as_mapping(hyp: Any) -> Mapping[str, Any]:
+    if hyp is None or isinstance(hyp, Mapping):
+        return hyp or {}
+    if isinstance(hyp, str) or not hasattr(hyp, "__dict__"):
+        raise TypeError(f"hyp must be a dict or a namespace, not {hyp!r}; load a YAML file with yaml.safe_load")
+    return vars(hyp)
+
+
+def setting(name: str, value: Any) -> float:
+    return checked(name, value, 1) if name in _AT_MOST_ONE else checked(name, value)
+
+
+def augmentation_values(hyp: Any, profile: Profile) -> dict[str, float]:
+    given = as_mapping(hyp)
+    for name in _NOT_IMPLEMENTED:
+        if given.get(name):
+            raise NotImplementedError(f"hyp sets {name}={given[name]!r}, which fastdl does not implement; set it to 0")
+    stock = {**_STOCK, "translate": profile.translate}
+    return {name: setting(name, given[name]) if name in given else value for name, value in stock.items()}
+
+
+def warn_of_misspellings(hyp: Any) -> None:
+    """Unknown keys are the optimiser's, unless they look like one of ours that is missing."""
+    given = as_mapping(hyp)
+    known = [*_STOCK, "translate"]
+    missing = [name for name in known if name not in given]
+    for key in given.keys() - {*known, *_NOT_IMPLEMENTED}:
+        for meant in difflib.get_close_matches(str(key).lower(), missing, n=1, cutoff=0.83):
+            warnings.warn(f"hyp has {key!r} but not {meant!r}, which takes its stock value", stacklevel=4)

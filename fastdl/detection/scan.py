@@ -1,0 +1,181 @@
+"""Checks every pair of image and label file, on threads, and remembers the pairs that have not changed."""
+
+import os
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+from tqdm import tqdm
+
+from fastdl import _core
+from fastdl._cache import CacheEntry
+from fastdl._machine import is_first_local_rank, usable_cores
+from fastdl._ragged import Ragged
+from fastdl.detection.files import label_path, log
+from fastdl.detection.labels import read_labels
+from fastdl.images.sources import upright_sizes
+
+Result = TypeVar("Result")
+
+_CACHE_VERSION = 1
+_MIN_SIDE = 10
+_PAIR = np.dtype([("stamp", np.uint64), ("size", np.int32, 2), ("found", np.bool_), ("duplicates", np.bool_)])
+_UNKNOWN = 0  # the stamp of a pair that was written too recently to be told from its next version
+
+
+@dataclass
+class Scan:
+    """Good pairs, and a line about each bad one."""
+
+    pairs: NDArray[np.void]
+    boxes: Ragged
+    polygons: Ragged
+    problems: list[str] = field(default_factory=list)
+
+    @classmethod
+    def joined(cls, parts: Sequence["Scan"]) -> "Scan":
+        return cls(
+            np.concatenate([part.pairs for part in parts]),
+            Ragged.joined([part.boxes for part in parts]),
+            Ragged.joined([part.polygons for part in parts]),
+            [problem for part in parts for problem in part.problems],
+        )
+
+    def take(self, items: NDArray[np.int64]) -> "Scan":
+        if np.array_equal(items, np.arange(len(self.pairs))):
+            return self
+        return Scan(self.pairs[items], self.boxes.take(items), self.polygons.take(items), self.problems)
+
+    def counts(self) -> NDArray[np.int64]:
+        found = self.pairs["found"]
+        empty = found & (self.boxes.lengths == 0)
+        return np.array([found.sum(), (~found).sum(), empty.sum(), self.pairs["duplicates"].sum(), len(self.problems)])
+
+
+def scan(images: list[str], places: list[str], prefix: str) -> tuple[list[str], Scan]:
+    """The good images, in their order, and what is known of each."""
+    title = f"{prefix}Scanning {', '.join(places)}"
+    entry = CacheEntry("labels", _CACHE_VERSION, [(place, os.path.abspath(place)) for place in places])
+    # Stamps are taken before the files are read, so that an edit in between is noticed next time.
+    stamps = np.concatenate(list(_in_chunks(len(images), lambda part: _stamps(images[part]))))
+    with entry.locked():
+        known = _load(entry)
+        rows = _find(stamps, known.pairs["stamp"])
+        new = np.flatnonzero(rows < 0)
+        if len(new):
+            counts = known.take(rows[rows >= 0]).counts()
+            good, fresh = _scan_new([images[i] for i in new], stamps[new], title, counts)
+            rows[new[good]] = len(known.pairs) + np.arange(len(fresh.pairs))
+            known = Scan.joined([known, fresh]) if len(known.pairs) else fresh
+            del fresh
+        result = known.take(rows[rows >= 0])
+        if len(new) > len(result.problems):
+            _save(entry, result)
+
+    if is_first_local_rank():
+        cached = "" if len(new) > len(result.problems) or not len(result.pairs) else " (cached)"
+        print(f"{title}: {_describe(result.counts())}{cached}", file=sys.stderr)
+        for problem in result.problems:
+            log.warning("%sLeft out %s", prefix, problem)
+    return [images[i] for i in np.flatnonzero(rows >= 0)] if result.problems else images, result
+
+
+def label_files(images: list[str]) -> tuple[list[str], NDArray[np.uint64], NDArray[np.bool_]]:
+    """Their paths, their stamps (0 if absent), and whether those can be trusted."""
+    paths = [label_path(image) for image in images]
+    stamps, settled = _core.stamp_files(paths)
+    absent = np.flatnonzero(stamps == 0)
+    upper = [paths[i][:-3] + "TXT" for i in absent]
+    for i, path, stamp, calm in zip(absent, upper, *_core.stamp_files(upper), strict=True):
+        if stamp:
+            paths[i], stamps[i], settled[i] = path, stamp, calm
+    return paths, stamps, settled
+
+
+def _describe(counts: NDArray[np.int64]) -> str:
+    return "{} found, {} missing, {} empty, {} duplicate, {} corrupt".format(*counts)
+
+
+def _in_chunks(count: int, work: Callable[[slice], Result]) -> Iterator[Result]:
+    threads = min(max(usable_cores(), 4), 16)  # a few wait on storage even where cores are few
+    size = min(max(count // (8 * threads), 16), 1024)
+    pool = ThreadPoolExecutor(threads, "fastdl-scan")
+    try:
+        yield from pool.map(work, [slice(start, start + size) for start in range(0, count, size)])
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _stamps(images: list[str]) -> NDArray[np.uint64]:
+    image_stamps, image_settled = _core.stamp_files(images)
+    _, label_stamps, label_settled = label_files(images)
+    stamps = image_stamps + label_stamps * np.uint64(0x9E3779B97F4A7C15)
+    return np.where(image_settled & label_settled & (image_stamps != 0), stamps, np.uint64(_UNKNOWN))
+
+
+def _find(stamps: NDArray[np.uint64], known: NDArray[np.uint64]) -> NDArray[np.int64]:
+    """Each stamp's position among the known ones, or -1."""
+    rows = np.arange(len(stamps))
+    if not np.array_equal(stamps, known):
+        known = np.append(known, np.uint64(_UNKNOWN))
+        order = np.argsort(known)
+        rows = order[np.searchsorted(known[order], stamps).clip(max=len(known) - 1)]
+    return np.where((known[rows] == stamps) & (stamps != _UNKNOWN), rows, -1)
+
+
+def _scan_new(
+    images: list[str], stamps: NDArray[np.uint64], title: str, counts: NDArray[np.int64]
+) -> tuple[NDArray[np.bool_], Scan]:
+    results = []
+    with tqdm(desc=title, total=len(images), leave=False, disable=not is_first_local_rank()) as bar:
+        for good, part in _in_chunks(len(images), lambda part: _check(images[part], stamps[part])):
+            results.append((good, part))
+            counts = counts + part.counts()
+            bar.set_postfix_str(_describe(counts), refresh=False)
+            bar.update(len(good))
+    return np.concatenate([good for good, _ in results]), Scan.joined([part for _, part in results])
+
+
+def _check(images: list[str], stamps: NDArray[np.uint64]) -> tuple[NDArray[np.bool_], Scan]:
+    pairs = np.zeros(len(images), _PAIR)
+    pairs["stamp"] = stamps
+    pairs["size"], causes = upright_sizes(images)
+    for i in np.flatnonzero(pairs["size"].min(axis=1) < _MIN_SIDE).tolist():
+        causes.setdefault(i, "it is {}x{}; each side needs {} pixels".format(*pairs["size"][i], _MIN_SIDE))
+
+    paths, label_stamps, settled = label_files(images)
+    # An unsettled absence is a file that cannot be looked at, which reading it will explain.
+    pairs["found"] = (label_stamps != 0) | ~settled
+    present = np.flatnonzero(pairs["found"])
+    labels = read_labels([paths[i] for i in present])
+    pairs["duplicates"][present] = labels.had_duplicates
+    for position, cause in labels.causes.items():
+        causes.setdefault(i := int(present[position]), f"its labels {paths[i]}: {cause}")
+
+    def spread(items: Ragged) -> Ragged:
+        lengths = np.zeros(len(images), np.int64)
+        lengths[present] = items.lengths
+        return Ragged.from_lengths(items.data, lengths)
+
+    good = ~np.isin(np.arange(len(images)), list(causes))
+    problems = [f"{images[i]}: {causes[i]}" for i in sorted(causes)]
+    return good, Scan(pairs, spread(labels.boxes), spread(labels.polygons), problems).take(np.flatnonzero(good))
+
+
+def _load(entry: CacheEntry) -> Scan:
+    if arrays := entry.load():
+        boxes, polygons = (Ragged(arrays[name], arrays[f"{name}_offsets"]) for name in ("boxes", "polygons"))
+        return Scan(arrays["pairs"], boxes, polygons)
+    nothing = read_labels([])
+    return Scan(np.zeros(0, _PAIR), nothing.boxes, nothing.polygons)
+
+
+def _save(entry: CacheEntry, result: Scan) -> None:
+    arrays: dict[str, Any] = {"pairs": result.pairs}
+    for name, items in (("boxes", result.boxes), ("polygons", result.polygons)):
+        arrays[name], arrays[f"{name}_offsets"] = items.data, items.offsets
+    entry.save(arrays)
