@@ -3,6 +3,8 @@
 import math
 from typing import Any
 
+import numpy as np
+
 
 def _number(value: Any) -> float:
     try:
@@ -21,3 +23,11 @@ def positive(name: str, value: Any, limit: int = 1 << 31) -> int:
     if not (0 < (number := _number(value)) <= limit and number.is_integer()):
         raise ValueError(f"{name} must be a whole number from 1 to {limit}, not {value!r}")
     return int(number)
+
+
+def several(name: str, value: Any, count: int) -> list[Any]:
+    """One number stands for all."""
+    items = np.ravel(value).tolist()
+    if len(items) not in (1, count):
+        raise ValueError(f"{name} must be one number or {count}, not {value!r}")
+    return items * (count // len(items))

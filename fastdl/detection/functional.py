@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastdl._arguments import checked, positive
+from fastdl._arguments import checked, positive, several
 from fastdl._core import BILINEAR, CHANNELS_LAST, CHANNELS_LAST_BGR
 from fastdl._draws import open_stream
 from fastdl._ragged import Ragged
@@ -57,7 +57,7 @@ def letterbox(
     """
     drawing = _Drawing(img)
     source = drawing.source
-    box_height, box_width = (positive("new_shape", side) for side in np.broadcast_to(new_shape, 2).tolist())
+    box_height, box_width = (positive("new_shape", side) for side in several("new_shape", new_shape, 2))
     ratio, width, height = letterbox_size(source.width, source.height, box_width, box_height, bool(scaleup))
     ratios, slack_x, slack_y = (ratio, ratio), box_width - width, box_height - height
     if auto:
@@ -66,7 +66,7 @@ def letterbox(
         width, height, slack_x, slack_y = box_width, box_height, 0, 0
         ratios = width / source.width, height / source.height
 
-    levels = [round(checked("color", level, 255)) for level in np.broadcast_to(color, 3).tolist()]
+    levels = [round(checked("color", level, 255)) for level in several("color", color, 3)]
     resized = resize(drawing.plan, 0, source, width, height, BILINEAR)
     fill = int.from_bytes(bytes(levels), "little")
     drawing.show(resized, slack_x // 2, slack_y // 2, width + slack_x, height + slack_y, IDENTITY, fill)
@@ -110,7 +110,7 @@ def _warp(
     drawing = _Drawing(img)
     source = drawing.source
     limits = Warp(*map(setting, Warp._fields, limits))
-    border_y, border_x = np.broadcast_to(border, 2).tolist()
+    border_y, border_x = several("border", border, 2)
     width = positive("the width with its border", source.width + 2 * border_x)
     height = positive("the height with its border", source.height + 2 * border_y)
     stream = open_stream(random.getrandbits(63), 0, 0)

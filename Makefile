@@ -1,0 +1,40 @@
+PYTHON ?= python3
+BIN := .venv/bin
+CORE_SOURCES := setup.py $(shell find csrc -type f)
+SANITIZED := build/sanitized
+SANITIZERS := -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all
+
+.PHONY: setup demo test sanitize bench
+
+setup: .venv/built
+
+.venv/installed: pyproject.toml
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --editable '.[dev]'
+	touch $@ .venv/built
+
+.venv/built: $(CORE_SOURCES) | .venv/installed
+	$(BIN)/python setup.py --quiet build_ext --inplace
+	touch $@
+
+demo: setup
+	$(BIN)/python -m fastdl.cli.demo
+
+test: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/pytest -q
+
+# The tests that drive the C++ core, on a copy of the package built with GCC's ASan and UBSan.
+# FASTDL_PORTABLE makes the baseline kernels those that CPUs other than x86 run.
+# Python frees little at exit, so leak reports are off.
+sanitize: setup
+	FASTDL_BUILD_FLAGS='-g1 -O1 -DFASTDL_PORTABLE $(SANITIZERS)' \
+		$(BIN)/python setup.py --quiet build --build-lib $(SANITIZED) --build-temp $(SANITIZED)-objects
+	PYTHONPATH=$(SANITIZED) ASAN_OPTIONS=detect_leaks=0 \
+		LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
+		$(BIN)/pytest -q --capture=sys tests/test_render.py tests/test_decode.py tests/test_detection_*.py tests/test_loader.py
+
+bench: setup
+	$(BIN)/pytest benchmarks $(ARGS)

@@ -1,0 +1,26 @@
+import os
+from pathlib import Path
+
+import pytest
+from helpers import write_pairs
+
+SHARED = Path(__file__).resolve().parents[2] / "shared" / "data"
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    os.environ["FASTDL_CACHE_DIR"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(scope="session")
+def shared():
+    if not SHARED.is_dir():
+        pytest.skip("needs the data in ../shared")
+    return SHARED
+
+
+@pytest.fixture(scope="session")
+def small(tmp_path_factory):
+    """The image folder of 22 small pairs. Tests do not change it."""
+    sizes = [(40 + 17 * i % 90, 36 + 29 * i % 80) for i in range(22)]
+    return write_pairs(tmp_path_factory.mktemp("small"), sizes)
