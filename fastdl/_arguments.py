@@ -13,7 +13,7 @@ def _number(value: Any) -> float:
         return math.nan
 
 
-def checked(name: str, value: Any, limit: float = 1e6) -> float:
+def checked(name: str, value: Any, limit: float) -> float:
     if not 0 <= (number := _number(value)) <= limit:
         raise ValueError(f"{name} must be a number from 0 to {limit:g}, not {value!r}")
     return number

@@ -7,9 +7,9 @@
 namespace fastdl {
 
 // Kernels work in whole vectors, so rows that they write are padded to this many pixels.
-constexpr int ROW_PADDING = 16;
+constexpr int ROW_PADDING = 32;
 // `filter_across` may load this many pixels past the last one that it uses.
-constexpr int READ_SLACK = 4 * ROW_PADDING;
+constexpr int READ_SLACK = 2 * ROW_PADDING;
 
 // The horizontal half of a separable filter, in groups of one vector of output pixels.
 struct ColumnTable {
@@ -30,7 +30,7 @@ struct Kernels {
     // Bilinear, under any map. The two outermost pixels all round `canvas` are the fill colour.
     void (*warp)(const View& canvas, const float* map, int x, int y, int width, Pixel* out);
 
-    void (*hsv)(Pixel* row, int width, const float* gains);
+    void (*hsv)(Pixel* row, int width, const Gain* gains);
     void (*blend)(Pixel* row, const Pixel* other, int width, float share);
 
     // These touch exactly `width` pixels of the byte side.

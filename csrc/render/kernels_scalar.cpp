@@ -3,8 +3,8 @@
 namespace fastdl {
 namespace {
 
-void hsv_row(Pixel* row, int width, const float* gains) {
-    for (int x = 0; x < width; ++x) row[x] = scale_hsv<Scalar>(row[x], gains[0], gains[1], gains[2]);
+void hsv_row(Pixel* row, int width, const Gain* gains) {
+    for (int x = 0; x < width; ++x) row[x] = hsv_pixel(row[x], gains);
 }
 
 void blend_row(Pixel* row, const Pixel* other, int width, float share) {

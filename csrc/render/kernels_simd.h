@@ -109,10 +109,31 @@ void warp(const View& canvas, const float* map, int x, int y, int width, Pixel* 
     (affine ? warp_runs<false> : warp_runs<true>)(canvas, map, x, y, width, out);
 }
 
-void hsv_row(Pixel* row, int width, const float* gains) {
-    const float hue = gains[0], saturation = gains[1], value = gains[2];
-    for (int x = 0; x < width; x += LANES)
-        store(row + x, scale_hsv<Vector>(load<Pixels>(row + x), hue, saturation, value));
+using VectorHsv = Hsv<VectorShorts>;
+
+FASTDL_PIXEL VectorHsv::Three load_channels(const Pixel* at) {
+    const Pixels p = load<Pixels>(at), q = load<Pixels>(at + LANES);
+    const Shorts red_green = VectorShorts::join(p, q);
+    return {red_green & 255, Shorts(UnsignedShorts(red_green) >> 8), Shorts((p >> 16 | (q & 0xffff0000)) & 0x00ff00ff)};
+}
+
+FASTDL_PIXEL void store_channels(Pixel* at, VectorHsv::Three rgb) {
+    const Pixels red_green = Pixels(UnsignedShorts(rgb.a) | UnsignedShorts(rgb.b) << 8);
+    store(at, VectorShorts::join(red_green, Pixels(rgb.c)));
+    store(at + LANES, red_green >> 16 | (Pixels(rgb.c) & 0xffff0000));
+}
+
+// Each step passes over a run of pixels: all four on one vector would be a chain too long to overlap with the next.
+void hsv_row(Pixel* __restrict row, int width, const Gain* __restrict gains) {
+    constexpr int STEP = 2 * LANES, RUN = 32;
+    VectorHsv::Three run[RUN];
+    for (; width > 0; width -= RUN * STEP, row += RUN * STEP) {
+        const int count = width < RUN * STEP ? (width + STEP - 1) / STEP : RUN;
+        for (int i = 0; i < count; ++i) run[i] = VectorHsv::measure(load_channels(row + i * STEP));
+        for (int i = 0; i < count; ++i) run[i] = VectorHsv::divide(run[i]);
+        for (int i = 0; i < count; ++i) run[i] = VectorHsv::scale(run[i], gains);
+        for (int i = 0; i < count; ++i) store_channels(row + i * STEP, VectorHsv::to_rgb(run[i]));
+    }
 }
 
 void blend_row(Pixel* row, const Pixel* other, int width, float share) {

@@ -15,6 +15,8 @@ enum Edge : int { EDGE_FILL, EDGE_CLAMP };
 // How the last image of a sample is written into its slot.
 enum Layout : int { CHANNELS_FIRST, CHANNELS_LAST, CHANNELS_LAST_BGR };
 
+constexpr int MAX_HSV_GAIN = 127;  // times 255, it still fits 16 bits
+
 struct Sample {
     int source_count, stage_count, tile_count;
 };

@@ -24,6 +24,10 @@ inline Rect hull(Rect a, Rect b) {
 
 inline int padded(int pixels) { return (pixels + ROW_PADDING - 1) / ROW_PADDING * ROW_PADDING; }
 
+FASTDL_PIXEL void prefetch(const void* from, size_t bytes) {
+    for (size_t i = 0; i < bytes; i += 64) __builtin_prefetch(static_cast<const char*>(from) + i, 0, 2);
+}
+
 inline const Pixel* pixel_at(const View& view, int x, int y) {
     return view.pixels + (y - view.area.y0) * view.stride + (x - view.area.x0);
 }

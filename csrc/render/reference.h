@@ -51,39 +51,85 @@ struct Scalar {
     }
 };
 
+// The same for 16-bit integers.
+struct ScalarShorts {
+    using Short = int;
+    static FASTDL_PIXEL int shorts(int x) { return x; }
+    static FASTDL_PIXEL int min(int a, int b) { return a < b ? a : b; }
+    static FASTDL_PIXEL int max(int a, int b) { return a > b ? a : b; }
+    static FASTDL_PIXEL int abs(int x) { return max(x, -x); }
+    // These three take their arguments as unsigned.
+    static FASTDL_PIXEL int excess(int a, int b) { return max(a - b, 0); }
+    static FASTDL_PIXEL int low_product(int a, int b) { return a * b; }
+    static FASTDL_PIXEL int high_product(int a, int b) { return int(unsigned(a) * unsigned(b) >> 16); }
+    static FASTDL_PIXEL int rounded_product(int a, int b) { return (a * b + (1 << 14)) >> 15; }
+    // scale * a / b, rounded, through a reciprocal with 12 fractional bits.
+    static FASTDL_PIXEL int ratio(int a, int b, float scale) {
+        return (a * int(scale * 4096 / float(b) + 8388608.f - 8388608.f) + 2048) >> 12;
+    }
+};
+
 template <class L>
 FASTDL_PIXEL typename L::Float clamp(typename L::Float x, float low, float high) {
     return L::min(L::max(x, L::splat(low)), L::splat(high));
 }
 
-// Multiplies 8-bit hue, saturation and value by their gains. The hue gain is in [0, 2].
-// OpenCV divides through reciprocals with 12 fractional bits; a float holds those products exactly.
+// A factor from 0 to MAX_HSV_GAIN, with 16 fractional bits.
+struct Gain {
+    int whole, fraction;
+
+    FASTDL_PIXEL Gain(float factor) : whole(int(factor)), fraction(int((factor - float(whole)) * 65536)) {}
+
+    template <class L>
+    FASTDL_PIXEL typename L::Short times(typename L::Short x) const {
+        return L::low_product(x, L::shorts(whole)) + L::high_product(x, L::shorts(fraction));
+    }
+};
+
+// The HSV stage, in four steps. Every number fits 16 bits, which doubles a vector's lanes.
 template <class L>
-FASTDL_PIXEL typename L::Packed scale_hsv(typename L::Packed pixel, float hue_gain,
-                                          float saturation_gain, float value_gain) {
-    using F = typename L::Float;
-    const F r = L::template channel<0>(pixel), g = L::template channel<1>(pixel),
-            b = L::template channel<2>(pixel);
-    const F one = L::splat(1), top = L::splat(255);
-    F value = L::max(L::max(r, g), b);
-    const F spread = value - L::min(L::min(r, g), b);
+struct Hsv {
+    using S = typename L::Short;
+    struct Three {
+        S a, b, c;
+    };
 
-    const F per_value = L::truncate(255.f * 4096 / L::max(value, one) + .5f);
-    const F per_spread = L::truncate(30.f * 4096 / L::max(spread, one) + .5f);
-    F saturation = L::truncate(spread * (1.f / 4096) * per_value + .5f);
-    const F sextants = value == r ? g - b : value == g ? b - r + 2.f * spread : r - g + 4.f * spread;
-    F hue = L::truncate(sextants * (1.f / 4096) * per_spread + 180.5f);
-    hue = hue >= 180.f ? hue - 180.f : hue;
+    // From RGB to the hue in sixths of a turn times the spread, the spread, and the value.
+    static FASTDL_PIXEL Three measure(Three colour) {
+        const S r = colour.a, g = colour.b, b = colour.c;
+        const S value = L::max(L::max(r, g), b), spread = value - L::min(L::min(r, g), b);
+        return {value == r ? g - b : value == g ? b - r + spread * 2 : r - g + spread * 4, spread, value};
+    }
 
-    hue = L::truncate(hue * hue_gain);
-    hue = hue >= 180.f ? hue - 180.f : hue;
-    saturation = L::truncate(L::min(saturation * saturation_gain, top));
-    value = L::truncate(L::min(value * value_gain, top));
+    // To exactly OpenCV's 8-bit hue (not yet wrapped), saturation and value.
+    static FASTDL_PIXEL Three divide(Three measured) {
+        const S spread = measured.b, value = measured.c, one = L::shorts(1);
+        return {L::ratio(measured.a, L::max(spread, one), 30), L::ratio(spread, L::max(value, one), 255), value};
+    }
 
-    const F slope = value * saturation * (1.f / (255 * 30));
-    return L::pack(value - slope * clamp<L>(60.f - L::abs(hue - 90.f), 0, 30),
-                   value - slope * clamp<L>(L::abs(hue - 60.f) - 30.f, 0, 30),
-                   value - slope * clamp<L>(L::abs(hue - 120.f) - 30.f, 0, 30));
+    // The hue gain is at most 2.
+    static FASTDL_PIXEL Three scale(Three hsv, const Gain* gains) {
+        const S top = L::shorts(255), turn = L::shorts(180);
+        const S hue = gains[0].times<L>(hsv.a < L::shorts(0) ? hsv.a + turn : hsv.a);
+        return {hue < turn ? hue : hue - turn, L::min(gains[1].times<L>(hsv.b), top), L::min(gains[2].times<L>(hsv.c), top)};
+    }
+
+    // A channel falls from the value by value * saturation / 255, over the hues from 30 to 60 away from its own.
+    static FASTDL_PIXEL Three to_rgb(Three hsv) {
+        const S hue = hsv.a * 16, value = hsv.c, ramp = L::shorts(30 * 16);
+        const S slope = L::high_product(L::low_product(value, hsv.b), L::shorts(17545));  // 2^27 / (255 * 30)
+        return {value - L::rounded_product(slope, L::min(L::excess(ramp * 2, L::abs(hue - 90 * 16)), ramp)),
+                value - L::rounded_product(slope, L::min(L::excess(L::abs(hue - 60 * 16), ramp), ramp)),
+                value - L::rounded_product(slope, L::min(L::excess(L::abs(hue - 120 * 16), ramp), ramp))};
+    }
+};
+
+// Multiplies 8-bit hue, saturation and value by their gains.
+FASTDL_PIXEL Pixel hsv_pixel(Pixel p, const Gain* gains) {
+    using H = Hsv<ScalarShorts>;
+    const H::Three given{int(p & 255), int(p >> 8 & 255), int(p >> 16 & 255)};
+    const H::Three rgb = H::to_rgb(H::scale(H::divide(H::measure(given)), gains));
+    return Pixel(rgb.a | rgb.b << 8 | rgb.c << 16);
 }
 
 template <class L, int C>

@@ -21,11 +21,13 @@ Resample Renderer::bind(const SamplePlan& plan, const Regions& regions, const Vi
 }
 
 void Renderer::apply(const Stage& stage, const Kernels& kernels, Rect area, int y, Pixel* row) const {
-    const float values[] = {float(stage.values[0]), float(stage.values[1]), float(stage.values[2])};
-    if (stage.kind == HSV)
-        kernels.hsv(row, width(area), values);
-    else
-        kernels.blend(row, pixel_at(images_[stage.other], area.x0, y), width(area), values[0]);
+    const double* values = stage.values;
+    if (stage.kind == HSV) {
+        const Gain gains[] = {float(values[0]), float(values[1]), float(values[2])};
+        kernels.hsv(row, width(area), gains);
+    } else {
+        kernels.blend(row, pixel_at(images_[stage.other], area.x0, y), width(area), float(values[0]));
+    }
 }
 
 // Each row passes through a resample stage and the pointwise stages after it while it is in the
@@ -51,6 +53,8 @@ void Renderer::render(const SamplePlan& plan, const Regions& regions, const View
         for (int y = area.y0; y < area.y1; ++y) {
             Pixel* row = pixels + (y - area.y0) * stride;
             resampler_.row(y, row);
+            for (int c = 0; final && layout == CHANNELS_FIRST && c < 3; ++c)
+                prefetch(slot + (1LL * c * height(area) + y) * columns, columns);
             for (int s = first + 1; s <= last; ++s) apply(plan.stages[s], kernels, area, y, row);
             if (!final) continue;
             if (layout == CHANNELS_FIRST)

@@ -21,6 +21,7 @@ private:
     void prepare_columns();
     void prepare_canvas();
     void separable_row(int y, Pixel* out);
+    void prefetch_after(const View& tile, int y) const;
     void read_canvas(int y, int x0, int x1, Pixel* out) const;
 
     const Resample* stage_;

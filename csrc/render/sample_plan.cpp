@@ -61,7 +61,8 @@ void check_pointwise(const SamplePlan& plan, int index) {
     const double* v = stage.values;
     require(index > 0 && same_size(index - 1), "a pointwise stage must follow an image of its size");
     if (stage.kind == HSV) {
-        require(v[0] >= 0 && v[0] <= 2 && v[1] >= 0 && v[2] >= 0, "an HSV gain is out of range");
+        require(v[0] >= 0 && v[0] <= 2 && std::min(v[1], v[2]) >= 0 && std::max(v[1], v[2]) <= MAX_HSV_GAIN,
+                "an HSV gain is out of range");
     } else {
         require(stage.kind == BLEND, "unknown stage");
         require(finished_before(plan, stage.other, index) && same_size(stage.other) && v[0] >= 0 && v[0] <= 1,

@@ -6,6 +6,7 @@
 #pragma GCC diagnostic push
 #if !defined(__clang__)
 #pragma GCC diagnostic ignored "-Wmaybe-uninitialized"  // GCC 12 warns about its own header
+#pragma GCC diagnostic ignored "-Wuninitialized"
 #endif
 #include <immintrin.h>
 #pragma GCC diagnostic pop
@@ -36,6 +37,8 @@ constexpr int LANES = FASTDL_LANES;
 using Floats = float __attribute__((vector_size(4 * LANES)));
 using Ints = int __attribute__((vector_size(4 * LANES)));
 using Pixels = Pixel __attribute__((vector_size(4 * LANES)));
+using Shorts = short __attribute__((vector_size(4 * LANES)));
+using UnsignedShorts = unsigned short __attribute__((vector_size(4 * LANES)));
 using Bytes = unsigned char __attribute__((vector_size(4 * LANES)));
 
 template <class V>
@@ -61,11 +64,11 @@ struct Vector {
 #ifdef FASTDL_X86
     static FASTDL_PIXEL Floats min(Floats a, Floats b) { return FASTDL_X86(min_ps)(a, b); }
     static FASTDL_PIXEL Floats max(Floats a, Floats b) { return FASTDL_X86(max_ps)(a, b); }
-    static FASTDL_PIXEL Pixels level(Floats x) { return Pixels(FASTDL_X86(cvtps_epi32)(x)); }
+    static FASTDL_PIXEL Pixels nearest(Floats x) { return Pixels(FASTDL_X86(cvtps_epi32)(x)); }
 #else
     static FASTDL_PIXEL Floats min(Floats a, Floats b) { return a < b ? a : b; }
     static FASTDL_PIXEL Floats max(Floats a, Floats b) { return a > b ? a : b; }
-    static FASTDL_PIXEL Pixels level(Floats x) { return Pixels(x + 8388608.f) & 255; }
+    static FASTDL_PIXEL Pixels nearest(Floats x) { return Pixels(x + 8388608.f) & 0x7fffff; }
 #endif
 
     static FASTDL_PIXEL Floats truncate(Floats x) {
@@ -106,7 +109,49 @@ struct Vector {
     static FASTDL_PIXEL Floats channel(Pixels p) { return to_floats(byte<C>(p)); }
 
     static FASTDL_PIXEL Pixels pack(Floats r, Floats g, Floats b) {
-        return level(r) | level(g) << 8 | level(b) << 16;
+        return nearest(r) | nearest(g) << 8 | nearest(b) << 16;
+    }
+};
+
+// The counterpart of ScalarShorts. Each 32-bit lane holds two numbers, so no value crosses lanes.
+struct VectorShorts {
+    using Short = Shorts;
+
+    static FASTDL_PIXEL Ints lower(Shorts x) { return Ints(Pixels(x) << 16) >> 16; }
+    static FASTDL_PIXEL Ints upper(Shorts x) { return Ints(x) >> 16; }
+    static FASTDL_PIXEL Shorts join(Pixels low, Pixels high) { return Shorts((low & 0xffff) | high << 16); }
+
+    static FASTDL_PIXEL Shorts shorts(int x) { return Shorts{} + short(x); }
+    static FASTDL_PIXEL Shorts min(Shorts a, Shorts b) { return a < b ? a : b; }
+    static FASTDL_PIXEL Shorts max(Shorts a, Shorts b) { return a > b ? a : b; }
+    static FASTDL_PIXEL Shorts abs(Shorts x) { return x < 0 ? -x : x; }
+    static FASTDL_PIXEL Shorts low_product(Shorts a, Shorts b) { return Shorts(UnsignedShorts(a) * UnsignedShorts(b)); }
+#ifdef FASTDL_X86
+    static FASTDL_PIXEL Shorts excess(Shorts a, Shorts b) { return Shorts(FASTDL_X86(subs_epu16)(Native(a), Native(b))); }
+    static FASTDL_PIXEL Shorts high_product(Shorts a, Shorts b) { return Shorts(FASTDL_X86(mulhi_epu16)(Native(a), Native(b))); }
+#else
+    static FASTDL_PIXEL Shorts excess(Shorts a, Shorts b) { return max(a, b) - b; }
+    static FASTDL_PIXEL Shorts high_product(Shorts a, Shorts b) {
+        const Pixels p = Pixels(a), q = Pixels(b);
+        return join((p & 0xffff) * (q & 0xffff) >> 16, (p >> 16) * (q >> 16) >> 16);
+    }
+#endif
+
+    // For a >= 0 and b in [0, 2^14).
+    static FASTDL_PIXEL Shorts rounded_product(Shorts a, Shorts b) {
+#if FASTDL_LANES > 4
+        return Shorts(FASTDL_X86(mulhrs_epi16)(Native(a), Native(b)));
+#else
+        return (high_product(a, low_product(b, shorts(4))) + 1) >> 1;
+#endif
+    }
+
+    static FASTDL_PIXEL Shorts ratio(Shorts a, Shorts b, float scale) {
+        const auto part = [scale](Ints top, Pixels bottom) __attribute__((always_inline)) {
+            return Pixels(top * Ints(Vector::nearest(scale * 4096 / to_floats(Ints(bottom)))) + 2048);
+        };
+        const Pixels low = part(lower(a), Pixels(b) & 0xffff), high = part(upper(a), Pixels(b) >> 16);
+        return Shorts((low >> 12 & 0xffff) | (high << 4 & 0xffff0000));
     }
 };
 

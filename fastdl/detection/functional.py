@@ -136,7 +136,7 @@ def _warp(
 
 def augment_hsv(img: Pixels, hgain: float = 0.5, sgain: float = 0.5, vgain: float = 0.5) -> None:
     """Scales the hue, saturation and value of a BGR image in place. The draw comes from `numpy.random`."""
-    limits = np.array([checked("hgain", hgain, 1), checked("sgain", sgain), checked("vgain", vgain)])
+    limits = np.array([checked("hgain", hgain, 1), checked("sgain", sgain, 100), checked("vgain", vgain, 100)])
     drawing = _Drawing(packed_pixels(img, "img")[..., ::-1])
     if limits.any():
         source = drawing.source

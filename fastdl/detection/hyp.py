@@ -22,6 +22,7 @@ _STOCK = {
     "flipud": 0.0,
 }
 _AT_MOST_ONE = ("hsv_h", "scale", "perspective", "mosaic", "mixup", "fliplr", "flipud")
+_LIMITS = {**dict.fromkeys(_AT_MOST_ONE, 1), "hsv_s": 100, "hsv_v": 100, "translate": 100}
 
 # From YOLOv5, YOLOv7 and Ultralytics. Each changes the data unless it is off.
 _NOT_IMPLEMENTED = ("copy_paste", "cutmix", "bgr", "mosaic9", "paste_in", "augmentations")
@@ -36,7 +37,7 @@ def as_mapping(hyp: Any) -> Mapping[str, Any]:
 
 
 def setting(name: str, value: Any) -> float:
-    return checked(name, value, 1) if name in _AT_MOST_ONE else checked(name, value)
+    return checked(name, value, _LIMITS.get(name, 360))
 
 
 def augmentation_values(hyp: Any, profile: Profile) -> dict[str, float]:
