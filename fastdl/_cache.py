@@ -1,11 +1,11 @@
-"""Named arrays in the user's cache folder. Any trouble with that folder costs only time."""
+"""Arrays in the user's cache folder. Any trouble with that folder costs only time."""
 
 import contextlib
 import fcntl
 import hashlib
 import os
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -37,15 +37,15 @@ class CacheEntry:
                 stack.callback(fcntl.flock, lock, fcntl.LOCK_UN)  # a forked child may share the descriptor
             yield
 
-    def load(self) -> dict[str, NDArray[Any]] | None:
+    def load(self) -> list[NDArray[Any]] | None:
         try:
             with open(self.path, "rb") as file, np.load(file, allow_pickle=False) as arrays:
-                return dict(arrays)
+                return list(arrays.values())
         except Exception:  # absent, or damaged in any of the ways that the archive's checks report
             return None
 
-    def save(self, arrays: Mapping[str, Any]) -> None:
+    def save(self, arrays: Sequence[NDArray[Any]]) -> None:
         with contextlib.suppress(OSError), tempfile.TemporaryDirectory(dir=self.path.parent) as folder:
             draft = Path(folder, self.path.name)
-            np.savez(draft, **arrays)
+            np.savez(draft, *arrays)
             draft.replace(self.path)

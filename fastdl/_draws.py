@@ -5,14 +5,14 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from fastdl._jit import kernel
+from fastdl._jit import kernel, subkernel
 
 Stream = NDArray[np.uint64]
 
 _STEP = np.uint64(0x9E3779B97F4A7C15)
 
 
-@kernel
+@subkernel
 def _scramble(z: np.uint64) -> np.uint64:
     """SplitMix64's output function."""
     z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
@@ -35,18 +35,18 @@ def unit(stream: Stream) -> float:
     return float(_scramble(stream[0]) >> np.uint64(11)) / 2.0**53
 
 
-@kernel
+@subkernel
 def symmetric(stream: Stream, limit: float) -> float:
     """Uniform in [-limit, limit)."""
     return (2.0 * unit(stream) - 1.0) * limit
 
 
-@kernel
+@subkernel
 def below(stream: Stream, count: int) -> int:
     return int(unit(stream) * count)
 
 
-@kernel
+@subkernel
 def symmetric_beta(stream: Stream, shape: int) -> float:
     """Beta(shape, shape), from two sums of exponentials."""
     first = second = 0.0

@@ -1,6 +1,6 @@
 """Many arrays of different lengths, held as one."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
@@ -22,11 +22,6 @@ class Ragged:
     def of(cls, items: Sequence[NDArray[Any]]) -> "Ragged":
         return cls.from_lengths(np.concatenate(items), [len(item) for item in items])
 
-    @classmethod
-    def joined(cls, parts: Sequence["Ragged"]) -> "Ragged":
-        data = np.concatenate([part.data for part in parts])
-        return cls.from_lengths(data, np.concatenate([part.lengths for part in parts]))
-
     @property
     def lengths(self) -> NDArray[np.int64]:
         return np.diff(self.offsets)
@@ -35,6 +30,7 @@ class Ragged:
         return len(self.offsets) - 1
 
     def __getitem__(self, item: int) -> NDArray[Any]:
+        item = range(len(self))[item]
         return self.data[self.offsets[item] : self.offsets[item + 1]]
 
     def __iter__(self) -> Iterator[NDArray[Any]]:
@@ -52,3 +48,13 @@ class Ragged:
             shifts = np.repeat(starts[part] - bounds[:-1], lengths[part])
             taken.data[bounds[0] : bounds[-1]] = self.data[shifts + np.arange(bounds[0], bounds[-1])]
         return taken
+
+
+def join_columns(parts: Iterable[Sequence[NDArray[Any]]]) -> list[NDArray[Any]]:
+    """Concatenates the parts' first arrays, their second, and so on, holding only one part at a time."""
+    columns: list[tuple[bytearray, NDArray[Any]]] = []
+    for part in parts:
+        columns = columns or [(bytearray(), array[:0]) for array in part]
+        for (column, _), array in zip(columns, part, strict=True):
+            column.extend(np.ascontiguousarray(array).ravel().view(np.uint8).data)
+    return [np.frombuffer(column, like.dtype).reshape(-1, *like.shape[1:]) for column, like in columns]

@@ -61,7 +61,7 @@ def lay_out(
     ]
 
     inputs: list[Input] = [dataset.im_files[image] for image in chosen]
-    labels = [dataset.labels[image] for image in chosen]
+    labels: list[NDArray[Any]] = list(map(dataset._current_labels().__getitem__, chosen))
     original = np.asarray(dataset.shapes)[chosen].astype(np.int64).reshape(-1, 2)
     sizes, fitted = original.copy(), np.zeros(len(chosen), np.bool_)
     always_load, held = dataset._overrides("load_image"), dataset.imgs

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from fastdl._jit import kernel
+from fastdl._jit import kernel, subkernel
 from fastdl.detection.geometry import Rules, Window
 from fastdl.images.matrices import Matrix
 
@@ -16,7 +16,7 @@ _MIN_SIDE = 2.0
 _NOTHING = (math.inf, math.inf, -math.inf, -math.inf)
 
 
-@kernel
+@subkernel
 def _including(bounds: Bounds, m: Matrix, x: float, y: float) -> Bounds:
     """`bounds`, grown to take in where the point lands."""
     depth = m[6] * x + m[7] * y + m[8]
@@ -24,7 +24,7 @@ def _including(bounds: Bounds, m: Matrix, x: float, y: float) -> Bounds:
     return min(bounds[0], u), min(bounds[1], v), max(bounds[2], u), max(bounds[3], v)
 
 
-@kernel
+@subkernel
 def _half_planes(window: Window) -> Floats:
     """Rows (a, b, c) that keep a x + b y + c >= 0: the horizon, then the output's and the canvas's sides."""
     m = window.matrix
@@ -40,7 +40,7 @@ def _half_planes(window: Window) -> Floats:
     return planes
 
 
-@kernel
+@subkernel
 def _edge_bounds(points: Floats, planes: Floats, m: Matrix) -> Bounds:
     """Where the parts of an outline (x, y, x, y, ...) that are inside all the planes land."""
     bounds = _NOTHING
@@ -61,7 +61,7 @@ def _edge_bounds(points: Floats, planes: Floats, m: Matrix) -> Bounds:
     return bounds
 
 
-@kernel
+@subkernel
 def _visible_corners(planes: Floats) -> Floats:
     """The corners (x, y, x, y, ...) of the convex part of the canvas that is in view."""
     corners = np.empty(len(planes) ** 2)
@@ -80,7 +80,7 @@ def _visible_corners(planes: Floats) -> Floats:
     return corners[:count]
 
 
-@kernel
+@subkernel
 def _encloses(points: Floats, x: float, y: float) -> bool:
     inside = False
     x1, y1 = points[-2], points[-1]

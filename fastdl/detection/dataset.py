@@ -112,8 +112,8 @@ class LoadImagesAndLabels(NativeDataset[batches.Sample]):
         if self.single_cls:
             found.boxes.data[:, 0] = 0
 
-        self.im_files = images
-        self.labels = list(found.boxes)
+        self.im_files = self._scanned = images
+        self._boxes = found.boxes
         self.segments: Sequence[Sequence[NDArray[np.float32]]] = Segments(found.polygons)
         self.shapes = found.pairs["size"].astype(np.int64)
         self.n = len(images)
@@ -124,16 +124,24 @@ class LoadImagesAndLabels(NativeDataset[batches.Sample]):
         self.imgs: list[Pixels | None] = [None] * self.n
 
     @functools.cached_property
+    def labels(self) -> list[NDArray[np.float32]]:
+        """Each image's rows of class, cx, cy, w, h. Listed on first use: an array object outweighs its rows."""
+        return list(self._boxes)
+
+    def _current_labels(self) -> Sequence[NDArray[np.float32]]:
+        return self.__dict__.get("labels", self._boxes) if type(self).labels is _STOCK_LABELS else self.labels
+
+    @functools.cached_property
     def label_files(self) -> list[str]:
-        return label_files(self.im_files)[0]
+        return label_files(self._scanned)[0]
 
     @functools.cached_property
     def img_hw0(self) -> list[Size | None]:
-        return [None] * len(self.im_files)
+        return [None] * len(self._scanned)
 
     @functools.cached_property
     def img_hw(self) -> list[Size | None]:
-        return [None] * len(self.im_files)
+        return [None] * len(self._scanned)
 
     @property
     def indices(self) -> Sequence[int]:
@@ -196,7 +204,7 @@ class LoadImagesAndLabels(NativeDataset[batches.Sample]):
 
     def _plan(self, indices: Sequence[int], key: int, position: int) -> PlannedBatch:
         order = self.indices
-        if len(self.labels) != len(self.im_files) or len(self.shapes) != len(self.im_files):
+        if len(self._current_labels()) != len(self.im_files) or len(self.shapes) != len(self.im_files):
             raise ValueError("the data set's im_files, labels and shapes must be changed together")
         try:
             images = [operator.index(order[index]) for index in indices]
@@ -218,6 +226,7 @@ class LoadImagesAndLabels(NativeDataset[batches.Sample]):
         return self.batch_size if self.rect else 1
 
 
+_STOCK_LABELS = LoadImagesAndLabels.labels
 _STOCK = {
     name: getattr(LoadImagesAndLabels, name) for name in ("__getitem__", "__getitems__", "load_image", "load_mosaic")
 }

@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 from fastdl._draws import Stream, symmetric
-from fastdl._jit import kernel
+from fastdl._jit import kernel, subkernel
 from fastdl.images.matrices import Matrix, linear, product, translation
 
 GREY = 0x727272  # 114 in each channel
@@ -43,7 +43,7 @@ class Window(NamedTuple):
     canvas_height: int
 
 
-@kernel
+@subkernel
 def fitted_size(width: int, height: int, long_side: int, round_up: bool) -> tuple[int, int]:
     ratio = long_side / max(width, height)
     exact_width, exact_height = width * ratio, height * ratio
@@ -52,7 +52,7 @@ def fitted_size(width: int, height: int, long_side: int, round_up: bool) -> tupl
     return max(int(exact_width), 1), max(int(exact_height), 1)
 
 
-@kernel
+@subkernel
 def letterbox_size(width: int, height: int, box_width: int, box_height: int, scale_up: bool) -> tuple[float, int, int]:
     """The ratio, and the size of the image within the box."""
     ratio = min(box_width / width, box_height / height)

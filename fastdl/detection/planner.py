@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from fastdl._core import AREA, BILINEAR
 from fastdl._draws import Stream, below, open_stream, symmetric, symmetric_beta, unit
-from fastdl._jit import kernel
+from fastdl._jit import kernel, subkernel
 from fastdl.detection.boxes import Floats, warp_labels
 from fastdl.detection.geometry import GREY, Rules, Warp, Window, draw_window, fitted_size, letterbox_size
 from fastdl.images.matrices import IDENTITY, inverse, mirror, product
@@ -71,7 +71,7 @@ def choose_pieces(
     return chosen[:, :used]
 
 
-@kernel
+@subkernel
 def add_fitted(plan: Plan, sample: int, piece: int, width: int, height: int, settings: Settings, rules: Rules) -> Image:
     """A source, resized so that its longer side is `img_size`."""
     new_width, new_height = fitted_size(width, height, settings.img_size, rules.round_up)
@@ -80,7 +80,7 @@ def add_fitted(plan: Plan, sample: int, piece: int, width: int, height: int, set
     return resize(plan, sample, source, new_width, new_height, AREA if shrinks and not settings.augment else BILINEAR)
 
 
-@kernel
+@subkernel
 def _add_piece(plan: Plan, pieces: Pieces, piece: int, settings: Settings, rules: Rules) -> Image:
     sample, width, height = pieces.samples[piece], pieces.sizes[piece, 0], pieces.sizes[piece, 1]
     if pieces.fitted[piece]:
@@ -88,7 +88,7 @@ def _add_piece(plan: Plan, pieces: Pieces, piece: int, settings: Settings, rules
     return add_fitted(plan, sample, piece, width, height, settings, rules)
 
 
-@kernel
+@subkernel
 def _place_labels(pieces: Pieces, piece: int, image: Image, x: int, y: int) -> None:
     """Moves a piece's boxes and polygons to where its image lies on the canvas."""
     rows, points = pieces.rows, pieces.points
@@ -113,19 +113,19 @@ def _place_labels(pieces: Pieces, piece: int, image: Image, x: int, y: int) -> N
             at = end
 
 
-@kernel
+@subkernel
 def _clip(rows: Floats, width: float, height: float) -> None:
     for r in range(len(rows)):
         for column in range(1, 5):
             rows[r, column] = min(max(rows[r, column], 0.0), width if column % 2 else height)
 
 
-@kernel
+@subkernel
 def _note_tile(tile: Ints, image: Image, x: int, y: int) -> None:
     tile[0], tile[1], tile[2], tile[3], tile[4] = image.id, image.width, image.height, x, y
 
 
-@kernel
+@subkernel
 def _lay_mosaic(
     stream: Stream, plan: Plan, pieces: Pieces, first: int, settings: Settings, rules: Rules, tiles: Ints
 ) -> None:
@@ -138,7 +138,7 @@ def _lay_mosaic(
         )
 
 
-@kernel
+@subkernel
 def _lay_letterbox(
     plan: Plan, pieces: Pieces, piece: int, width: int, height: int, settings: Settings, rules: Rules, tile: Ints
 ) -> tuple[int, int, int, int]:
@@ -149,7 +149,7 @@ def _lay_letterbox(
     return fitted.width, fitted.height, left, top
 
 
-@kernel
+@subkernel
 def _add_scene(
     plan: Plan, pieces: Pieces, first: int, tiles: Ints, window: Window, warped: bool, flips: Flips, rules: Rules
 ) -> Image:

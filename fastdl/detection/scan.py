@@ -14,7 +14,7 @@ from tqdm import tqdm
 from fastdl import _core
 from fastdl._cache import CacheEntry
 from fastdl._machine import is_first_local_rank, usable_cores
-from fastdl._ragged import Ragged
+from fastdl._ragged import Ragged, join_columns
 from fastdl.detection.files import label_path, log
 from fastdl.detection.labels import read_labels
 from fastdl.images.sources import upright_sizes
@@ -37,13 +37,14 @@ class Scan:
     problems: list[str] = field(default_factory=list)
 
     @classmethod
-    def joined(cls, parts: Sequence["Scan"]) -> "Scan":
+    def from_columns(cls, columns: Sequence[NDArray[Any]], problems: list[str]) -> "Scan":
+        pairs, boxes, box_counts, polygons, polygon_sizes = columns
         return cls(
-            np.concatenate([part.pairs for part in parts]),
-            Ragged.joined([part.boxes for part in parts]),
-            Ragged.joined([part.polygons for part in parts]),
-            [problem for part in parts for problem in part.problems],
+            pairs, Ragged.from_lengths(boxes, box_counts), Ragged.from_lengths(polygons, polygon_sizes), problems
         )
+
+    def columns(self) -> list[NDArray[Any]]:
+        return [self.pairs, self.boxes.data, self.boxes.lengths, self.polygons.data, self.polygons.lengths]
 
     def take(self, items: NDArray[np.int64]) -> "Scan":
         if np.array_equal(items, np.arange(len(self.pairs))):
@@ -68,13 +69,11 @@ def scan(images: list[str], places: list[str], prefix: str) -> tuple[list[str], 
         new = np.flatnonzero(rows < 0)
         if len(new):
             counts = known.take(rows[rows >= 0]).counts()
-            good, fresh = _scan_new([images[i] for i in new], stamps[new], title, counts)
-            rows[new[good]] = len(known.pairs) + np.arange(len(fresh.pairs))
-            known = Scan.joined([known, fresh]) if len(known.pairs) else fresh
-            del fresh
+            good, known = _extend(known, [images[i] for i in new], stamps[new], title, counts)
+            rows[new[good]] = np.arange(len(known.pairs) - good.sum(), len(known.pairs))
         result = known.take(rows[rows >= 0])
         if len(new) > len(result.problems):
-            _save(entry, result)
+            entry.save(result.columns())
 
     if is_first_local_rank():
         cached = "" if len(new) > len(result.problems) or not len(result.pairs) else " (cached)"
@@ -127,17 +126,24 @@ def _find(stamps: NDArray[np.uint64], known: NDArray[np.uint64]) -> NDArray[np.i
     return np.where((known[rows] == stamps) & (stamps != _UNKNOWN), rows, -1)
 
 
-def _scan_new(
-    images: list[str], stamps: NDArray[np.uint64], title: str, counts: NDArray[np.int64]
+def _extend(
+    known: Scan, images: list[str], stamps: NDArray[np.uint64], title: str, counts: NDArray[np.int64]
 ) -> tuple[NDArray[np.bool_], Scan]:
-    results = []
-    with tqdm(desc=title, total=len(images), leave=False, disable=not is_first_local_rank()) as bar:
-        for good, part in _in_chunks(len(images), lambda part: _check(images[part], stamps[part])):
-            results.append((good, part))
-            counts = counts + part.counts()
-            bar.set_postfix_str(_describe(counts), refresh=False)
-            bar.update(len(good))
-    return np.concatenate([good for good, _ in results]), Scan.joined([part for _, part in results])
+    """Which of the images are good, and `known` followed by those. `counts` starts the progress bar's."""
+    problems: list[str] = []
+
+    def parts() -> Iterator[list[NDArray[Any]]]:
+        yield [np.zeros(0, np.bool_), *known.columns()]
+        with tqdm(desc=title, total=len(images), leave=False, disable=not is_first_local_rank()) as bar:
+            for good, part in _in_chunks(len(images), lambda part: _check(images[part], stamps[part])):
+                problems.extend(part.problems)
+                counts[:] += part.counts()
+                bar.set_postfix_str(_describe(counts), refresh=False)
+                bar.update(len(good))
+                yield [good, *part.columns()]
+
+    good, *columns = join_columns(parts())
+    return good, Scan.from_columns(columns, problems)
 
 
 def _check(images: list[str], stamps: NDArray[np.uint64]) -> tuple[NDArray[np.bool_], Scan]:
@@ -167,15 +173,7 @@ def _check(images: list[str], stamps: NDArray[np.uint64]) -> tuple[NDArray[np.bo
 
 
 def _load(entry: CacheEntry) -> Scan:
-    if arrays := entry.load():
-        boxes, polygons = (Ragged(arrays[name], arrays[f"{name}_offsets"]) for name in ("boxes", "polygons"))
-        return Scan(arrays["pairs"], boxes, polygons)
+    if columns := entry.load():
+        return Scan.from_columns(columns, [])
     nothing = read_labels([])
     return Scan(np.zeros(0, _PAIR), nothing.boxes, nothing.polygons)
-
-
-def _save(entry: CacheEntry, result: Scan) -> None:
-    arrays: dict[str, Any] = {"pairs": result.pairs}
-    for name, items in (("boxes", result.boxes), ("polygons", result.polygons)):
-        arrays[name], arrays[f"{name}_offsets"] = items.data, items.offsets
-    entry.save(arrays)

@@ -1,23 +1,23 @@
 """3x3 maps of the plane for kernels, as row-major tuples. Pixel i spans [i, i + 1)."""
 
-from fastdl._jit import kernel
+from fastdl._jit import subkernel
 
 Matrix = tuple[float, float, float, float, float, float, float, float, float]
 
 IDENTITY: Matrix = (1.0, 0.0, 0.0, 0.0, 1.0, 0.0, 0.0, 0.0, 1.0)
 
 
-@kernel
+@subkernel
 def translation(x: float, y: float) -> Matrix:
     return (1.0, 0.0, x, 0.0, 1.0, y, 0.0, 0.0, 1.0)
 
 
-@kernel
+@subkernel
 def linear(a: float, b: float, c: float, d: float) -> Matrix:
     return (a, b, 0.0, c, d, 0.0, 0.0, 0.0, 1.0)
 
 
-@kernel
+@subkernel
 def product(a: Matrix, b: Matrix) -> Matrix:
     """`b`, then `a`."""
     return (
@@ -33,7 +33,7 @@ def product(a: Matrix, b: Matrix) -> Matrix:
     )
 
 
-@kernel
+@subkernel
 def inverse(m: Matrix) -> Matrix:
     """An affine map's inverse has a bottom row of exactly (0, 0, 1), which selects the faster kernels."""
     a, b, c, d, e, f, g, h, i = m
@@ -52,7 +52,7 @@ def inverse(m: Matrix) -> Matrix:
     )
 
 
-@kernel
+@subkernel
 def mirror(width: int, height: int, across: bool, down: bool) -> Matrix:
     x, y = 1.0 if across else 0.0, 1.0 if down else 0.0
     return (1.0 - 2.0 * x, 0.0, x * width, 0.0, 1.0 - 2.0 * y, y * height, 0.0, 0.0, 1.0)

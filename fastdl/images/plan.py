@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastdl._core import BLEND, EDGE_CLAMP, EDGE_FILL, HSV, RESAMPLE, SAMPLE, SOURCE, STAGE, TILE
-from fastdl._jit import kernel
+from fastdl._jit import subkernel
 from fastdl.images.matrices import Matrix, linear
 
 
@@ -44,7 +44,7 @@ class Image(NamedTuple):
     height: int
 
 
-@kernel
+@subkernel
 def safe_reduction(width: int, height: int, needed_width: int, needed_height: int) -> int:
     """The strongest DCT scaling that still leaves twice the resolution that is needed."""
     reduction = 1
@@ -53,7 +53,7 @@ def safe_reduction(width: int, height: int, needed_width: int, needed_height: in
     return reduction
 
 
-@kernel
+@subkernel
 def add_source(plan: Plan, sample: int, batch_input: int, width: int, height: int, reduction: int) -> Image:
     number = int(plan.samples[sample]["source_count"])
     if number == plan.sources.shape[1]:
@@ -64,7 +64,7 @@ def add_source(plan: Plan, sample: int, batch_input: int, width: int, height: in
     return Image(~np.int64(number), width, height)  # type: ignore[arg-type]
 
 
-@kernel
+@subkernel
 def _add_stage(plan: Plan, sample: int, kind: int, width: int, height: int) -> Image:
     number = int(plan.samples[sample]["stage_count"])
     if number == plan.stages.shape[1]:
@@ -76,7 +76,7 @@ def _add_stage(plan: Plan, sample: int, kind: int, width: int, height: int) -> I
     return Image(np.int64(number), width, height)  # type: ignore[arg-type]
 
 
-@kernel
+@subkernel
 def add_view(plan: Plan, sample: int, width: int, height: int, to_canvas: Matrix, kind: int, fill: int) -> Image:
     """Starts an image that looks at a canvas of `fill` through a map. `lay_tile` puts images on the canvas."""
     view = _add_stage(plan, sample, RESAMPLE, width, height)
@@ -87,7 +87,7 @@ def add_view(plan: Plan, sample: int, width: int, height: int, to_canvas: Matrix
     return view
 
 
-@kernel
+@subkernel
 def lay_tile(plan: Plan, sample: int, image: Image, x: int, y: int, canvas_width: int, canvas_height: int) -> None:
     """Puts `image` on the newest view's canvas, cut by the canvas's edges."""
     x0, y0 = max(x, 0), max(y, 0)
@@ -104,7 +104,7 @@ def lay_tile(plan: Plan, sample: int, image: Image, x: int, y: int, canvas_width
     plan.stages[sample, counts["stage_count"] - 1]["tile_count"] += 1
 
 
-@kernel
+@subkernel
 def resize(plan: Plan, sample: int, image: Image, width: int, height: int, kind: int) -> Image:
     """Adds nothing if the size is already right."""
     if (width, height) == (image.width, image.height):
@@ -117,7 +117,7 @@ def resize(plan: Plan, sample: int, image: Image, width: int, height: int, kind:
     return resized
 
 
-@kernel
+@subkernel
 def scale_hsv(plan: Plan, sample: int, newest: Image, hue: float, saturation: float, value: float) -> Image:
     result = _add_stage(plan, sample, HSV, newest.width, newest.height)
     gains = plan.stages[sample, result.id]["values"]
@@ -125,7 +125,7 @@ def scale_hsv(plan: Plan, sample: int, newest: Image, hue: float, saturation: fl
     return result
 
 
-@kernel
+@subkernel
 def blend(plan: Plan, sample: int, newest: Image, other: Image, share: float) -> Image:
     """`share` of the newest image, and the rest of an earlier one."""
     result = _add_stage(plan, sample, BLEND, newest.width, newest.height)
