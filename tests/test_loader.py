@@ -131,9 +131,10 @@ def test_endless_ragged_and_empty_batches(dataset):
     assert list(loader_of(dataset, 50, drop_last=True)) == []
 
 
-def test_subsets_stay_on_the_threads(dataset):
-    loader = loader_of(Subset(Subset(dataset, range(10, 20)), [4, 0, 9]), seed=0)
-    assert same_batches(list(loader), list(loader_of(dataset, sampler=[14, 10, 19], seed=0)))
+def test_a_subset_stays_on_the_threads_and_mixes_in_no_other_image(dataset):
+    batches = epochs(loader_of(Subset(Subset(dataset, range(10, 20)), [4, 0, 9]), seed=0))
+    dataset.indices = [14, 10, 19]
+    assert same_batches(batches, epochs(loader_of(dataset, seed=0)))
 
 
 def test_kept_batches_and_views_never_change(dataset):

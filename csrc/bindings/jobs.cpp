@@ -95,10 +95,15 @@ void bind_jobs(py::module_& module) {
         .def("wait", [](RenderJob& job, double seconds) { return job.wait(Seconds(seconds)); }, without_gil)
         .def("cancel", [](RenderJob& job) { job.cancel(); })
         .def("up_to_date", &RenderJob::up_to_date, without_gil)
+        .def("timings", [](RenderJob& job) {
+            const Timings spent = job.timings();
+            return std::tuple(spent.read, spent.decode, spent.render);
+        })
         .def("failures", [](const RenderJob& job) {
             py::list found;
-            for (const auto& failure : job.failures())
-                if (failure) found.append(py::make_tuple(failure->input, failure->error, message(failure->cause)));
+            for (size_t sample = 0; sample < job.failures().size(); ++sample)
+                if (const auto& failure = job.failures()[sample])
+                    found.append(py::make_tuple(sample, failure->input, failure->error, message(failure->cause)));
             return found;
         });
 

@@ -23,6 +23,18 @@ View view_of(const PixelArray& array, Rect area, const Kernels& kernels, Buffer&
     return {pixels, stride, area};
 }
 
+class Stopwatch {
+public:
+    // The seconds since the last call.
+    double lap() {
+        const auto before = std::exchange(last_, std::chrono::steady_clock::now());
+        return std::chrono::duration<double>(last_ - before).count();
+    }
+
+private:
+    std::chrono::steady_clock::time_point last_ = std::chrono::steady_clock::now();
+};
+
 }  // namespace
 
 RenderJob::RenderJob(RenderOrder order)
@@ -30,9 +42,10 @@ RenderJob::RenderJob(RenderOrder order)
 
 void RenderJob::run(int sample, Workspace& workspace) {
     int input = -1;
+    Timings spent;
     std::optional<Failure> failure;
     try {
-        render(sample, workspace, input);
+        render(sample, workspace, input, spent);
     } catch (const BadFile& bad) {
         failure = {input, bad.error, bad.what()};
     } catch (const std::bad_alloc&) {
@@ -42,10 +55,12 @@ void RenderJob::run(int sample, Workspace& workspace) {
     }
     const std::lock_guard lock(record_mutex_);
     failures_[sample] = std::move(failure);
+    timings_.read += spent.read, timings_.decode += spent.decode, timings_.render += spent.render;
 }
 
 // `input` follows the source in hand, so that a failure can be blamed on it.
-void RenderJob::render(int sample, Workspace& workspace, int& input) {
+void RenderJob::render(int sample, Workspace& workspace, int& input, Timings& spent) {
+    Stopwatch watch;
     const SamplePlan& plan = order_.samples[sample];
     const int count = plan.source_count;
     while (int(workspace.slots.size()) < count) workspace.slots.emplace_back();
@@ -59,10 +74,13 @@ void RenderJob::render(int sample, Workspace& workspace, int& input) {
         ImageFile& file = workspace.slots[s].file;
         arrays[s] = given.pixels;
         if (!given.pixels.data) {
-            if (file.fetch(given.path))
+            const bool ordinary = file.fetch(given.path);
+            spent.read += watch.lap();
+            if (ordinary)
                 grids[s] = file.grid(source.reduction);
             else
                 arrays[s] = order_.decode_other(given.path);
+            spent.decode += watch.lap();
             const std::lock_guard lock(record_mutex_);
             stamps_.emplace_back(input, file.stamp());
         }
@@ -79,8 +97,15 @@ void RenderJob::render(int sample, Workspace& workspace, int& input) {
                                   : slot.file.decode(grids[s].reduction, area);
     }
 
+    spent.decode += watch.lap();
     input = -1;
     workspace.renderer.render(plan, workspace.regions, views.data(), *order_.kernels, order_.layout, order_.slots[sample]);
+    spent.render += watch.lap();
+}
+
+Timings RenderJob::timings() {
+    const std::lock_guard lock(record_mutex_);
+    return timings_;
 }
 
 bool RenderJob::up_to_date() {

@@ -41,6 +41,11 @@ struct RenderOrder {
     std::shared_ptr<void> owner;  // of the plan, the slots and the inputs' pixels
 };
 
+// Thread time spent on a job's samples so far, in seconds.
+struct Timings {
+    double read = 0, decode = 0, render = 0;
+};
+
 class RenderJob : public Job {
 public:
     explicit RenderJob(RenderOrder order);
@@ -49,13 +54,15 @@ public:
     const std::vector<std::optional<Failure>>& failures() const { return failures_; }
     // Whether the files read so far are as they were, and none has failed.
     bool up_to_date();
+    Timings timings();
 
 private:
     void run(int sample, Workspace& workspace) override;
-    void render(int sample, Workspace& workspace, int& input);
+    void render(int sample, Workspace& workspace, int& input, Timings& spent);
 
     const RenderOrder order_;
     std::mutex record_mutex_;
+    Timings timings_;
     std::vector<std::optional<Failure>> failures_;
     std::vector<std::pair<int, Stamp>> stamps_;
 };

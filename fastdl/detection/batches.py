@@ -46,14 +46,14 @@ class Layout(NamedTuple):
 def lay_out(
     dataset: "LoadImagesAndLabels",
     images: list[int],
+    pool: Sequence[int],
     key: int,
     position: int,
     settings: Settings,
     rules: Rules,
     mosaic: int,
 ) -> Layout:
-    """`mosaic` is MOSAIC, or FINISHED_MOSAIC to have the data set's `load_mosaic` make them."""
-    pool = dataset.indices if dataset._profile.partners_follow_indices else range(len(dataset.im_files))
+    """Partners come from `pool`. `mosaic` is MOSAIC, or FINISHED_MOSAIC to have `load_mosaic` make them."""
     samples, scenes, picks = choose_pieces(len(images), len(pool), key, position, settings, rules, mosaic).copy()
     chosen = [
         images[sample] if pick < 0 else pool[pick]

@@ -21,10 +21,11 @@ from fastdl.detection.planner import MOSAIC, Settings, add_fitted
 from fastdl.detection.profiles import YOLOV5, Profile
 from fastdl.detection.rect import batch_shapes, order_by_aspect
 from fastdl.detection.scan import label_files, scan
+from fastdl.images.batch import PlannedImages
 from fastdl.images.matrices import IDENTITY
 from fastdl.images.plan import Plan, add_view, lay_tile
 from fastdl.images.render import render_array
-from fastdl.loader.native import NativeDataset, PlannedBatch
+from fastdl.loader.native import NativeDataset, Picked
 
 Pixels = NDArray[np.uint8]
 Size = tuple[int, int]
@@ -173,7 +174,9 @@ class LoadImagesAndLabels(NativeDataset[batches.Sample]):
         settings = self._settings(augment=True)
         settings = settings._replace(mosaic=1.0, mixup=0.0, hsv_h=0.0, hsv_s=0.0, hsv_v=0.0, fliplr=0.0, flipud=0.0)
         rules = self._profile.rules._replace(edge_margin=0.0)
-        plan, inputs, pieces, _ = batches.lay_out(self, [index], call_key(), 0, settings, rules, MOSAIC)
+        plan, inputs, pieces, _ = batches.lay_out(
+            self, [index], self._partners(), call_key(), 0, settings, rules, MOSAIC
+        )
         return render_array(plan, inputs, _core.CHANNELS_LAST_BGR), pieces.rows[pieces.keep].astype(np.float32)
 
     def close_mosaic(self, hyp: Any = None) -> None:
@@ -202,7 +205,9 @@ class LoadImagesAndLabels(NativeDataset[batches.Sample]):
         values["mosaic"] *= bool(self.mosaic)
         return Settings(img_size=side, augment=True, mosaic_width=width, mosaic_height=height, warp=warp, **values)
 
-    def _plan(self, indices: Sequence[int], key: int, position: int) -> PlannedBatch:
+    def _plan(
+        self, indices: Sequence[int], key: int, position: int, among: Sequence[int] | None = None
+    ) -> PlannedImages:
         order = self.indices
         if len(self._current_labels()) != len(self.im_files) or len(self.shapes) != len(self.im_files):
             raise ValueError("the data set's im_files, labels and shapes must be changed together")
@@ -211,9 +216,16 @@ class LoadImagesAndLabels(NativeDataset[batches.Sample]):
         except IndexError:
             raise IndexError(f"the data set has {len(order)} items, but was asked for {list(indices)}") from None
         scene = batches.mosaic_scene(self)
-        layout = batches.lay_out(self, images, key, position, self._settings(), self._profile.rules, scene)
+        layout = batches.lay_out(
+            self, images, self._partners(among), key, position, self._settings(), self._profile.rules, scene
+        )
         paths = [self.im_files[image] for image in images]
-        return PlannedBatch(layout.plan, layout.inputs, functools.partial(batches.make_samples, layout, paths))
+        return PlannedImages(layout.plan, layout.inputs, functools.partial(batches.make_samples, layout, paths))
+
+    def _partners(self, among: Sequence[int] | None = None) -> Sequence[int]:
+        if among is not None:
+            return Picked(self.indices, among)
+        return self.indices if self._profile.partners_follow_indices else range(len(self.im_files))
 
     def _overrides(self, name: str) -> bool:
         """True for a subclass's method, one set on the instance, or one patched into this class."""

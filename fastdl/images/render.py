@@ -3,6 +3,7 @@
 import errno
 import os
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -44,14 +45,20 @@ class Rendering:
         while self.job.run_next():
             pass
 
+    def failures(self) -> dict[int, Exception]:
+        """By position in the batch. Call once the job has ended."""
+        return {sample: self._error(*details) for sample, *details in self.job.failures()}
+
     def raise_failure(self) -> None:
-        """Call once the job has ended."""
-        for position, code, cause in self.job.failures():
-            culprit = self._inputs[position] if position >= 0 else None
-            name = None if culprit is None or isinstance(culprit, np.ndarray) else os.fspath(culprit)
-            if code == errno.ENOMEM:
-                raise MemoryError(f"out of memory while loading {name or 'a sample'}")
-            raise BadFileError(code or None, cause, name) if name else ValueError(cause)
+        for _, *details in self.job.failures():
+            raise self._error(*details)
+
+    def _error(self, position: Any, code: Any, cause: Any) -> Exception:
+        culprit = self._inputs[position] if position >= 0 else None
+        name = None if culprit is None or isinstance(culprit, np.ndarray) else os.fspath(culprit)
+        if code == errno.ENOMEM:
+            return MemoryError(f"out of memory while loading {name or 'a sample'}")
+        return BadFileError(code or None, cause, name) if name else ValueError(cause)
 
 
 def render_array(plan: Plan, inputs: Sequence[Input], layout: int = _core.CHANNELS_LAST) -> NDArray[np.uint8]:

@@ -1,7 +1,7 @@
 """What a data set provides in order to run on the loader's threads."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import torch
@@ -10,8 +10,7 @@ from torch.utils.data import Dataset, Subset, get_worker_info
 from fastdl._keys import call_key
 
 if TYPE_CHECKING:  # importing Numba is left to the pipelines
-    from fastdl.images.plan import Plan
-    from fastdl.images.render import Input, Rendering
+    from fastdl.images.render import Rendering
 
 Item = TypeVar("Item")
 
@@ -31,45 +30,36 @@ def stack_images(samples: Sequence[Any], images: Sequence[torch.Tensor]) -> torc
     return torch.stack(list(images))
 
 
-@dataclass
-class PlannedBatch:
-    """Everything about a batch but its pixels."""
+class PlannedBatch(ABC):
+    """Everything about a batch but its pixels. `memory` is always a flat uint8 tensor of `nbytes`."""
 
-    plan: "Plan"
-    inputs: list["Input"]
-    make_samples: Callable[[Sequence[torch.Tensor]], list[Any]]  # from the rendered images
+    count: int
+    nbytes: int
 
-    def __post_init__(self) -> None:
-        self.sizes = self.plan.output_sizes()
-        self.nbytes = sum(3 * height * width for height, width in self.sizes)
+    @abstractmethod
+    def has_same_pixels(self, other: "PlannedBatch") -> bool: ...
 
-    def has_same_pixels(self, other: "PlannedBatch") -> bool:
-        from_files = all(isinstance(source, str) for source in self.inputs + other.inputs)
-        return from_files and self.inputs == other.inputs and self.plan.same_as(other.plan)
+    @abstractmethod
+    def start(self, memory: torch.Tensor) -> "Rendering": ...
 
-    def start(self, memory: torch.Tensor) -> "Rendering":
-        from fastdl.images.render import Rendering
+    @abstractmethod
+    def finish(self, memory: torch.Tensor) -> Samples: ...
 
-        return Rendering(self.plan, self.inputs, memory.numpy())
-
-    def finish(self, memory: torch.Tensor) -> Samples:
-        stacked = None
-        if len(set(self.sizes)) == 1:
-            stacked = memory.view(len(self.sizes), 3, *self.sizes[0])
-            images = stacked.unbind()
-        else:
-            parts = memory.split([3 * height * width for height, width in self.sizes])  # type: ignore[no-untyped-call]
-            images = tuple(part.view(3, *size) for part, size in zip(parts, self.sizes, strict=True))
-        samples = Samples(self.make_samples(images))
-        samples.stacked, samples.images = stacked, images
-        return samples
+    def collated(self, memory: torch.Tensor) -> Any | None:
+        """`default_collate(self.finish(memory))`, where that can be had without making the samples."""
+        return None
 
 
 class NativeDataset(Dataset[Item]):
     """A data set that plans batches for the engine, under fastdl's loader or any other."""
 
-    def _plan(self, indices: Sequence[int], key: int, position: int) -> PlannedBatch:
-        """The nth index is drawn for `position + n` in the stream of `key`. Has no side effects."""
+    def _plan(
+        self, indices: Sequence[int], key: int, position: int, among: Sequence[int] | None = None
+    ) -> PlannedBatch:
+        """The nth index is drawn for `position + n` in the stream of `key`. Has no side effects.
+
+        If `among` is given, a sample may mix in only the items that it lists.
+        """
         raise NotImplementedError
 
     def _is_stock(self) -> bool:
@@ -98,6 +88,19 @@ class NativeDataset(Dataset[Item]):
         return self._load(indices) if len(indices) and self._is_stock() else [self[index] for index in indices]
 
 
+class Picked(Sequence[int]):
+    """items[i] for each i of positions, without a copy."""
+
+    def __init__(self, items: Sequence[int], positions: Sequence[int]) -> None:
+        self._items, self._positions = items, positions
+
+    def __len__(self) -> int:
+        return len(self._positions)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._items[self._positions[index]]
+
+
 def native_base(dataset: Dataset[Any]) -> NativeDataset[Any] | None:
     """The native data set that this is, or is a Subset of."""
     while type(dataset) is Subset:
@@ -106,8 +109,10 @@ def native_base(dataset: Dataset[Any]) -> NativeDataset[Any] | None:
 
 
 def plan_batch(dataset: Dataset[Any], indices: Sequence[int], key: int, position: int) -> PlannedBatch:
+    among: Sequence[int] | None = None
     while type(dataset) is Subset:
         indices = [dataset.indices[index] for index in indices]
+        among = dataset.indices if among is None else Picked(dataset.indices, among)
         dataset = dataset.dataset
     assert isinstance(dataset, NativeDataset)
-    return dataset._plan(indices, key, position)
+    return dataset._plan(indices, key, position, among)

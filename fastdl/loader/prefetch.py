@@ -42,7 +42,7 @@ class Prefetcher:
         """How many batches like this one to have under way. Threads share a batch, so few are needed."""
         if not self.threads.count:
             return 1
-        wanted = prefetch_factor + math.ceil(2 * self.threads.count / len(batch.sizes))
+        wanted = prefetch_factor + math.ceil(2 * self.threads.count / batch.count)
         return max(2, min(wanted, _PREFETCH_BYTES // batch.nbytes))
 
     def start(self, planned: PlannedBatch) -> RunningBatch:
