@@ -10,7 +10,7 @@ from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 
 # Contraction is off so that every instruction set rounds alike.
-FLAGS = ["-std=c++17", "-O3", "-ffp-contract=off", "-fvisibility=hidden", "-Wall", "-Wextra"]
+FLAGS = ["-std=c++17", "-O3", "-ffp-contract=off", "-fvisibility=hidden", "-Wall", "-Wextra", "-Wno-psabi"]
 # Only these files may use more than the baseline; they are called after a check of the CPU.
 X86_FLAGS = {
     "kernels_avx2.cpp": ["-mavx2"],

@@ -1,6 +1,22 @@
 """fastdl: a faster drop-in DataLoader for PyTorch."""
 
+import importlib
+from typing import TYPE_CHECKING, Any
+
 from fastdl._errors import BadFileError
 from fastdl.loader import DataLoader
 
-__all__ = ["BadFileError", "DataLoader"]
+if TYPE_CHECKING:
+    from fastdl import transforms
+    from fastdl.images.folder import ImageFolder
+
+__all__ = ["BadFileError", "DataLoader", "ImageFolder", "transforms"]
+
+
+def __getattr__(name: str) -> Any:
+    """The image pipelines need Numba, which other programs should not wait for."""
+    if name == "ImageFolder":
+        return importlib.import_module("fastdl.images.folder").ImageFolder
+    if name == "transforms":
+        return importlib.import_module("fastdl.transforms")
+    raise AttributeError(f"module 'fastdl' has no attribute {name!r}")

@@ -5,36 +5,56 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+OUTPUT: np.dtype[np.void]
 SAMPLE: np.dtype[np.void]
 SOURCE: np.dtype[np.void]
 STAGE: np.dtype[np.void]
 TILE: np.dtype[np.void]
 
 RESAMPLE: int
+CONTRAST: int
+SHARPNESS: int
+AUTOCONTRAST: int
+EQUALIZE: int
+POSTERIZE: int
+SOLARIZE: int
 HSV: int
 BLEND: int
+BRIGHTNESS: int
+SATURATION: int
+HUE: int
+ERASE: int
 BILINEAR: int
 AREA: int
+TRIANGLE: int
+CUBIC: int
+LANCZOS: int
+NEAREST: int
+WARP_BILINEAR: int
+WARP_BICUBIC: int
 EDGE_FILL: int
 EDGE_CLAMP: int
+EDGE_REFLECT: int
+EDGE_SYMMETRIC: int
 CHANNELS_FIRST: int
 CHANNELS_LAST: int
 CHANNELS_LAST_BGR: int
+UINT8: int
+FLOAT32: int
+FLOAT16: int
+BFLOAT16: int
+PLANNED: int
+CROP_TOO_LARGE: int
+NOTHING_LEFT: int
+TOO_MANY_PIXELS: int
 MAX_PIXELS: int
+MAX_SIDE: int
+
+_Inputs = tuple[str | PathLike[str] | NDArray[np.uint8], ...]
+_Decoder = Callable[[bytes], NDArray[np.uint8]]
+_Recipe = tuple[int, NDArray[np.float64], int, NDArray[np.void]]
 
 class RenderJob:
-    def __init__(
-        self,
-        samples: NDArray[np.void],
-        sources: NDArray[np.void],
-        stages: NDArray[np.void],
-        tiles: NDArray[np.void],
-        inputs: tuple[str | PathLike[str] | NDArray[np.uint8], ...],
-        output: NDArray[np.uint8],
-        layout: int,
-        instruction_set: str,
-        decode_other: Callable[[bytes], NDArray[np.uint8]],
-    ) -> None: ...
     def run_next(self) -> bool: ...
     def wait(self, seconds: float, /) -> bool: ...
     def cancel(self) -> None: ...
@@ -48,6 +68,29 @@ class WorkQueue:
     def work(self, patience: float, /) -> None: ...
     def close(self) -> None: ...
 
+def planned_job(
+    samples: NDArray[np.void],
+    sources: NDArray[np.void],
+    stages: NDArray[np.void],
+    tiles: NDArray[np.void],
+    layout: int,
+    inputs: _Inputs,
+    memory: NDArray[np.uint8],
+    instruction_set: str,
+    decode_other: _Decoder,
+) -> RenderJob: ...
+def deferred_job(
+    recipes: tuple[_Recipe, ...],
+    sizes: list[tuple[int, int]],
+    key: int,
+    position: int,
+    inputs: _Inputs,
+    memory: NDArray[np.uint8],
+    instruction_set: str,
+    decode_other: _Decoder,
+) -> RenderJob: ...
+def planned_size(recipe: _Recipe, key: int, position: int, width: int, height: int, /) -> tuple[int, int]: ...
+def peek_images(paths: list[Any], /) -> tuple[NDArray[np.int32], dict[int, str]]: ...
 def bind_turbojpeg(library: str, /) -> bool: ...
 def instruction_sets() -> list[str]: ...
 def stamp_files(paths: list[Any], /) -> tuple[NDArray[np.uint64], NDArray[np.bool_]]: ...

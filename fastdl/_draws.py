@@ -42,6 +42,11 @@ def symmetric(stream: Stream, limit: float) -> float:
 
 
 @subkernel
+def between(stream: Stream, low: float, high: float) -> float:
+    return low + (high - low) * unit(stream)
+
+
+@subkernel
 def below(stream: Stream, count: int) -> int:
     return int(unit(stream) * count)
 

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import hashlib
+import threading
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -11,6 +12,8 @@ import numba
 import numba.extending
 
 from fastdl import _core
+
+_compiling = threading.Lock()
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -37,3 +40,25 @@ def kernel(function: Function) -> Function:
 def subkernel(function: Function) -> Function:
     """Compiled into the kernels that call it, in half the time of a kernel. From Python, it runs as Python."""
     return cast(Function, numba.extending.register_jitable(error_model="numpy", no_cfunc_wrapper=True)(function))
+
+
+def callback(signature: Any) -> Callable[[Callable[..., Any]], Callable[[], int]]:
+    """For a function that C++ calls. The name then stands for a function that gives its address."""
+
+    def decorate(function: Callable[..., Any]) -> Callable[[], int]:
+        function.__qualname__ += f"_{_kernel_digest()}"
+
+        @functools.cache
+        def compiled() -> Any:
+            try:
+                return numba.cfunc(signature, error_model="numpy", cache=True)(function)
+            except RuntimeError:  # no folder is writable
+                return numba.cfunc(signature, error_model="numpy")(function)
+
+        def address() -> int:
+            with _compiling:  # a second copy would be freed while its address was in use
+                return compiled().address
+
+        return address
+
+    return decorate

@@ -144,7 +144,7 @@ def test_blend_matches_numpy():
         ("sources", "input", 3),
         ("sources", "reduction", 3),
         ("sources", "width", 9),
-        ("stages", "kind", 7),
+        ("stages", "kind", 70),
         ("stages", "width", 5000),
         ("stages", "tile_count", 5),
         ("stages", "values", np.nan),
@@ -178,7 +178,11 @@ def test_the_reference_kernels_need_no_standard_library():
         "-include",
         "plan.h",
         "-include",
-        "reference.h",
+        "lanes.h",
+        "-include",
+        "colour.h",
+        "-include",
+        "sampling.h",
         "-",
     ]
     assert subprocess.run(command, cwd=folder, input=b"").returncode == 0

@@ -49,34 +49,87 @@ const T* plan_row(const Array<T>& table, py::ssize_t rows, py::ssize_t row, int 
     return table.data() + row * table.shape(1);
 }
 
-std::shared_ptr<RenderJob> make_job(const Array<Sample>& samples, const Array<Source>& sources, const Array<Stage>& stages,
-                                    const Array<Tile>& tiles, const py::tuple& inputs, Array<uint8_t> output, int layout,
-                                    const std::string& instruction_set, const py::function& decode_other) {
-    if (layout < CHANNELS_FIRST || layout > CHANNELS_LAST_BGR) throw py::value_error("unknown layout");
-    RenderOrder order;
-    order.layout = Layout(layout);
-    order.kernels = kernels_named(instruction_set);
-    order.decode_other = [decode = py::handle(decode_other)](const std::string& path) { return decode_in_python(decode, path); };
-    order.owner = keep_alive(py::make_tuple(sources, stages, tiles, inputs, output, decode_other));
-    for (py::handle input : inputs) {
-        if (py::isinstance<py::array>(input))
-            order.inputs.push_back({"", pixel_array(py::reinterpret_borrow<py::array>(input))});
-        else
-            order.inputs.push_back({file_name(input), {}});
+// Gathers what every job has. `kept` is whatever else the order will point into.
+class OrderBuilder {
+public:
+    OrderBuilder(const py::tuple& inputs, Array<uint8_t> memory, const std::string& instruction_set,
+                 const py::function& decode_other, const py::object& kept)
+        : next_(memory.mutable_data()), room_(memory.size()) {
+        order.kernels = kernels_named(instruction_set);
+        order.decode_other = [decode = py::handle(decode_other)](const std::string& path) { return decode_in_python(decode, path); };
+        order.owner = keep_alive(py::make_tuple(kept, inputs, memory, decode_other));
+        for (py::handle input : inputs) {
+            if (py::isinstance<py::array>(input))
+                order.inputs.push_back({"", pixel_array(py::reinterpret_borrow<py::array>(input))});
+            else
+                order.inputs.push_back({file_name(input), {}});
+        }
     }
 
-    py::ssize_t used = 0;
+    void add(const SamplePlan& plan, const Recipe& recipe, Size size, const Output& output) {
+        if (output.layout < CHANNELS_FIRST || output.layout > CHANNELS_LAST_BGR || output.element < UINT8 ||
+            output.element > BFLOAT16 || (output.channels != 1 && output.channels != 3))
+            throw py::value_error("unknown layout, element type or channel count");
+        const long long bytes = slot_size(output, std::clamp(size.width, 0, MAX_SIDE), std::clamp(size.height, 0, MAX_SIDE));
+        if ((room_ -= bytes) < 0) throw py::value_error("the output is too small for the plan");
+        order.samples.push_back({plan, recipe, size, output, std::exchange(next_, next_ + bytes)});
+    }
+
+    RenderOrder order;
+
+private:
+    uint8_t* next_;
+    long long room_;
+};
+
+std::shared_ptr<RenderJob> planned_job(const Array<Sample>& samples, const Array<Source>& sources, const Array<Stage>& stages,
+                                       const Array<Tile>& tiles, int layout, const py::tuple& inputs, Array<uint8_t> memory,
+                                       const std::string& instruction_set, const py::function& decode_other) {
+    OrderBuilder builder(inputs, memory, instruction_set, decode_other, py::make_tuple(sources, stages, tiles));
     for (py::ssize_t i = 0, n = samples.size(); i < n; ++i) {
         const Sample sample = samples.data()[i];
         const SamplePlan plan{sample, plan_row(sources, n, i, sample.source_count), plan_row(stages, n, i, sample.stage_count),
                               plan_row(tiles, n, i, sample.tile_count)};
-        check_plan(plan, int(order.inputs.size()));
-        order.samples.push_back(plan);
-        order.slots.push_back(output.mutable_data() + used);
-        used += py::ssize_t(3) * plan.last().width * plan.last().height;
-        if (used > output.size()) throw py::value_error("the output is too small for the plan");
+        check_plan(plan, int(inputs.size()));
+        builder.add(plan, {}, {plan.last().width, plan.last().height}, {layout, UINT8, 3, {}, {}});
     }
-    return std::make_shared<RenderJob>(std::move(order));
+    return std::make_shared<RenderJob>(std::move(builder.order));
+}
+
+// A recipe is (the planner's address, steps, capacity, output).
+std::pair<Recipe, Output> read_recipe(py::handle given) {
+    const auto [planner, steps, capacity, output] = given.cast<std::tuple<uintptr_t, py::array, int, py::array>>();
+    if (!py::isinstance<Array<double>>(steps) || !py::isinstance<Array<Output>>(output) || output.size() != 1)
+        throw py::value_error("invalid recipe");
+    return {{reinterpret_cast<Planner>(planner), static_cast<const double*>(steps.data()), int(steps.shape(0)), capacity},
+            *static_cast<const Output*>(output.data())};
+}
+
+// `sizes` has each slot's (height, width).
+std::shared_ptr<RenderJob> deferred_job(const py::tuple& recipes, const std::vector<std::pair<int, int>>& sizes, int64_t key,
+                                        int64_t position, const py::tuple& inputs, Array<uint8_t> memory,
+                                        const std::string& instruction_set, const py::function& decode_other) {
+    if (recipes.size() != inputs.size() || sizes.size() != inputs.size()) throw py::value_error("each input needs a recipe and a size");
+    OrderBuilder builder(inputs, memory, instruction_set, decode_other, recipes);
+    builder.order.key = key, builder.order.position = position;
+    std::pair<Recipe, Output> recipe;
+    for (size_t i = 0; i < sizes.size(); ++i) {
+        if (i == 0 || !recipes[i].is(recipes[i - 1])) recipe = read_recipe(recipes[i]);
+        builder.add({}, recipe.first, {sizes[i].second, sizes[i].first}, recipe.second);
+    }
+    return std::make_shared<RenderJob>(std::move(builder.order));
+}
+
+// The (height, width) that a recipe gives, or (1, 1) where the job itself will say what is wrong.
+std::pair<int, int> planned_size(py::handle recipe, int64_t key, int64_t position, int width, int height) {
+    try {
+        Draft draft;
+        if (width < 1 || height < 1) return {1, 1};
+        const SamplePlan plan = draft.make(read_recipe(recipe).first, key, position, width, height);
+        return {plan.last().height, plan.last().width};
+    } catch (const std::invalid_argument&) {
+        return {1, 1};
+    }
 }
 
 }  // namespace
@@ -85,9 +138,6 @@ void bind_jobs(py::module_& module) {
     const py::call_guard<WithoutGil> without_gil;
 
     py::class_<RenderJob, std::shared_ptr<RenderJob>>(module, "RenderJob")
-        .def(py::init(&make_job), py::arg("samples").noconvert(), py::arg("sources").noconvert(),
-             py::arg("stages").noconvert(), py::arg("tiles").noconvert(), py::arg("inputs"),
-             py::arg("output").noconvert(), py::arg("layout"), py::arg("instruction_set"), py::arg("decode_other"))
         .def("run_next", [](RenderJob& job) {
                  static thread_local Workspace workspace;
                  return job.run_next(workspace);
@@ -106,6 +156,13 @@ void bind_jobs(py::module_& module) {
                     found.append(py::make_tuple(sample, failure->input, failure->error, message(failure->cause)));
             return found;
         });
+
+    const auto exact = [](const char* name) { return py::arg(name).noconvert(); };
+    module.def("planned_job", &planned_job, exact("samples"), exact("sources"), exact("stages"), exact("tiles"), py::arg("layout"),
+               py::arg("inputs"), exact("memory"), py::arg("instruction_set"), py::arg("decode_other"));
+    module.def("deferred_job", &deferred_job, py::arg("recipes"), py::arg("sizes"), py::arg("key"), py::arg("position"),
+               py::arg("inputs"), exact("memory"), py::arg("instruction_set"), py::arg("decode_other"));
+    module.def("planned_size", &planned_size);
 
     py::class_<WorkQueue, std::shared_ptr<WorkQueue>>(module, "WorkQueue")
         .def(py::init<int>())

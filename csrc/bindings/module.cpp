@@ -1,4 +1,5 @@
 #include "bindings/python.h"
+#include "engine/recipe.h"
 #include "jpeg/turbo.h"
 #include "render/dispatch.h"
 #include "render/sample_plan.h"
@@ -10,14 +11,23 @@ void bind_plan(py::module_& module) {
     PYBIND11_NUMPY_DTYPE(Source, input, width, height, reduction);
     PYBIND11_NUMPY_DTYPE(Tile, image, x, y, x0, y0, x1, y1);
     PYBIND11_NUMPY_DTYPE(Stage, kind, width, height, filter, edge, fill, first_tile, tile_count, other, values);
+    PYBIND11_NUMPY_DTYPE(Output, layout, element, channels, offsets, divisors);
+    module.attr("OUTPUT") = py::dtype::of<Output>();
     module.attr("SAMPLE") = py::dtype::of<Sample>();
     module.attr("SOURCE") = py::dtype::of<Source>();
     module.attr("TILE") = py::dtype::of<Tile>();
     module.attr("STAGE") = py::dtype::of<Stage>();
 #define CONSTANT(name) module.attr(#name) = int(name)
-    CONSTANT(RESAMPLE), CONSTANT(HSV), CONSTANT(BLEND), CONSTANT(BILINEAR), CONSTANT(AREA);
-    CONSTANT(EDGE_FILL), CONSTANT(EDGE_CLAMP), CONSTANT(MAX_PIXELS);
+    CONSTANT(RESAMPLE), CONSTANT(CONTRAST), CONSTANT(SHARPNESS), CONSTANT(AUTOCONTRAST), CONSTANT(EQUALIZE);
+    CONSTANT(POSTERIZE), CONSTANT(SOLARIZE), CONSTANT(HSV), CONSTANT(BLEND), CONSTANT(BRIGHTNESS);
+    CONSTANT(SATURATION), CONSTANT(HUE), CONSTANT(ERASE);
+    CONSTANT(BILINEAR), CONSTANT(AREA), CONSTANT(TRIANGLE), CONSTANT(CUBIC), CONSTANT(LANCZOS), CONSTANT(NEAREST);
+    CONSTANT(WARP_BILINEAR), CONSTANT(WARP_BICUBIC);
+    CONSTANT(EDGE_FILL), CONSTANT(EDGE_CLAMP), CONSTANT(EDGE_REFLECT), CONSTANT(EDGE_SYMMETRIC);
     CONSTANT(CHANNELS_FIRST), CONSTANT(CHANNELS_LAST), CONSTANT(CHANNELS_LAST_BGR);
+    CONSTANT(UINT8), CONSTANT(FLOAT32), CONSTANT(FLOAT16), CONSTANT(BFLOAT16);
+    CONSTANT(PLANNED), CONSTANT(CROP_TOO_LARGE), CONSTANT(NOTHING_LEFT), CONSTANT(TOO_MANY_PIXELS);
+    CONSTANT(MAX_PIXELS), CONSTANT(MAX_SIDE);
 }
 
 }  // namespace fastdl

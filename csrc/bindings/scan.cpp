@@ -44,11 +44,12 @@ py::tuple stamp_files(const py::list& paths) {
     return py::make_tuple(hashes, settled);
 }
 
-py::tuple probe_images(const py::list& paths) {
+template <Size (ImageFile::*LOOK)(const std::string&)>
+py::tuple image_sizes(const py::list& paths) {
     std::vector<int32_t> sizes(2 * paths.size());
     ImageFile file;
     const py::dict failed = for_each_file(paths, [&](size_t i, const std::string& path) {
-        const Size size = file.probe(path);
+        const Size size = (file.*LOOK)(path);
         sizes[2 * i] = size.width, sizes[2 * i + 1] = size.height;
     });
     return py::make_tuple(to_array(sizes).reshape({-1, 2}), failed);
@@ -72,7 +73,8 @@ py::tuple read_tables(const py::list& paths, size_t max_size) {
 
 void bind_scan(py::module_& module) {
     module.def("stamp_files", &stamp_files);
-    module.def("probe_images", &probe_images);
+    module.def("probe_images", &image_sizes<&ImageFile::probe>);
+    module.def("peek_images", &image_sizes<&ImageFile::peek>);
     module.def("read_tables", &read_tables);
 }
 

@@ -1,6 +1,7 @@
 #include "engine/image_file.h"
 
 #include <atomic>
+#include <cstring>
 
 #include "jpeg/orientation.h"
 
@@ -53,14 +54,27 @@ void ImageFile::read(const File& file, size_t count) {
     bytes_ = {data, count};
 }
 
-Size ImageFile::probe(const std::string& path) {
-    const File file(path, MAX_FILE_SIZE);
+// False unless it is a JPEG.
+bool ImageFile::read_head(const File& file) {
     if (!file.size()) throw BadFile("the file is empty");
     for (size_t count = 4096;; count *= 8) {
         read(file, std::min(count, file.size()));
-        if (!is_jpeg(bytes_)) return {};
-        if (read_header(bytes_, header_) || count >= file.size()) break;
+        if (!is_jpeg(bytes_)) return false;
+        if (read_header(bytes_, header_) || count >= file.size()) return true;
     }
+}
+
+Size ImageFile::peek(const std::string& path) {
+    if (read_head(File(path, MAX_FILE_SIZE))) return {header_.width, header_.height};
+    // PNG states its size at a fixed place, which saves opening it twice in Pillow.
+    if (bytes_.size < 24 || std::memcmp(bytes_.data, "\x89PNG\r\n\x1a\n\0\0\0\rIHDR", 16)) return {};
+    const auto side = [](const uint8_t* at) { return at[0] ? 0 : at[1] << 16 | at[2] << 8 | at[3]; };
+    return {side(bytes_.data + 16), side(bytes_.data + 20)};
+}
+
+Size ImageFile::probe(const std::string& path) {
+    const File file(path, MAX_FILE_SIZE);
+    if (!read_head(file)) return {};
     uint8_t tail[2];
     file.read(file.size() - 2, 2, tail);
     if (header_.first_scan && header_.ordinary && !header_.progressive && std::equal(tail, tail + 2, END_MARKER))

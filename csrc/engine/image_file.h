@@ -19,10 +19,15 @@ public:
     // The upright size, from as little of the file as will do; zero if only Pillow can tell.
     Size probe(const std::string& path);
 
+    // The size as stored, from the header alone; zero unless it is a JPEG or a PNG.
+    Size peek(const std::string& path);
+
     // Reads the file. False if only Pillow can decode it.
     bool fetch(const std::string& path);
 
     Stamp stamp() const { return stamp_; }
+    // Until the next fetch, "upright" means as stored.
+    void ignore_orientation() { header_.orientation = 1; }
     Size size() const { return {header_.upright_width(), header_.upright_height()}; }
     Grid grid(int reduction) const;
     // Upright pixels that cover `area` of the grid. They last until the next call.
@@ -30,6 +35,7 @@ public:
 
 private:
     void read(const File& file, size_t count);
+    bool read_head(const File& file);
 
     ByteSpan bytes_{};
     Stamp stamp_;

@@ -45,7 +45,12 @@ void RenderJob::run(int sample, Workspace& workspace) {
     Timings spent;
     std::optional<Failure> failure;
     try {
-        render(sample, workspace, input, spent);
+        try {
+            render(sample, workspace, false, input, spent);
+        } catch (const BadFile& bad) {
+            if (!order_.samples[sample].recipe.planner || bad.error) throw;
+            render(sample, workspace, true, input, spent);
+        }
     } catch (const BadFile& bad) {
         failure = {input, bad.error, bad.what()};
     } catch (const std::bad_alloc&) {
@@ -59,38 +64,44 @@ void RenderJob::run(int sample, Workspace& workspace) {
 }
 
 // `input` follows the source in hand, so that a failure can be blamed on it.
-void RenderJob::render(int sample, Workspace& workspace, int& input, Timings& spent) {
+void RenderJob::render(int sample, Workspace& workspace, bool only_other, int& input, Timings& spent) {
     Stopwatch watch;
-    const SamplePlan& plan = order_.samples[sample];
-    const int count = plan.source_count;
+    const OrderedSample& ordered = order_.samples[sample];
+    const bool deferred = ordered.recipe.planner;
+    SamplePlan plan = ordered.plan;
+    const int count = deferred ? 1 : plan.source_count;
     while (int(workspace.slots.size()) < count) workspace.slots.emplace_back();
     std::vector<PixelArray> arrays(count);
     std::vector<Grid> grids(count);
     std::vector<View> views(count);
 
     for (int s = 0; s < count; ++s) {
-        const Source& source = plan.sources[s];
-        const Input& given = order_.inputs[input = source.input];
+        const Input& given = order_.inputs[input = deferred ? sample : plan.sources[s].input];
         ImageFile& file = workspace.slots[s].file;
         arrays[s] = given.pixels;
         if (!given.pixels.data) {
-            const bool ordinary = file.fetch(given.path);
+            const bool ordinary = !only_other && file.fetch(given.path);
+            if (deferred) file.ignore_orientation();
             spent.read += watch.lap();
-            if (ordinary)
-                grids[s] = file.grid(source.reduction);
-            else
-                arrays[s] = order_.decode_other(given.path);
+            if (!ordinary) arrays[s] = order_.decode_other(given.path);
             spent.decode += watch.lap();
             const std::lock_guard lock(record_mutex_);
             stamps_.emplace_back(input, file.stamp());
         }
-        expect_size(arrays[s].data ? arrays[s].size : file.size(), source);
+        const Size size = arrays[s].data ? arrays[s].size : file.size();
+        if (deferred) {
+            plan = workspace.draft.make(ordered.recipe, order_.key, order_.position + sample, size.width, size.height);
+            if (plan.last().width != ordered.size.width || plan.last().height != ordered.size.height)
+                throw std::runtime_error("its size changed while it was being loaded");
+        }
+        expect_size(size, plan.sources[s]);
+        if (!arrays[s].data) grids[s] = file.grid(plan.sources[s].reduction);
     }
 
     workspace.regions.find(plan, grids.data());
 
     for (int s = 0; s < count; ++s) {
-        input = plan.sources[s].input;
+        input = deferred ? sample : plan.sources[s].input;
         Workspace::Slot& slot = workspace.slots[s];
         const Rect area = workspace.regions.sources[s];
         views[s] = arrays[s].data ? view_of(arrays[s], area, *order_.kernels, slot.pixels)
@@ -99,7 +110,7 @@ void RenderJob::render(int sample, Workspace& workspace, int& input, Timings& sp
 
     spent.decode += watch.lap();
     input = -1;
-    workspace.renderer.render(plan, workspace.regions, views.data(), *order_.kernels, order_.layout, order_.slots[sample]);
+    workspace.renderer.render(plan, workspace.regions, views.data(), *order_.kernels, ordered.output, ordered.slot);
     spent.render += watch.lap();
 }
 

@@ -1,4 +1,5 @@
-// Takes each sample of a plan through fetch, region finding, decode and render.
+// Takes each sample of a batch through fetch, region finding, decode and render.
+// Samples with a recipe are read as torchvision reads them: as stored, and bad only if Pillow says so.
 #pragma once
 
 #include <functional>
@@ -30,13 +31,20 @@ struct Failure {
     std::string cause;
 };
 
+struct OrderedSample {
+    SamplePlan plan;
+    Recipe recipe;  // if it has a planner, it makes the plan, from the input with the sample's number
+    Size size;      // of the slot
+    Output output;
+    uint8_t* slot;
+};
+
 struct RenderOrder {
-    std::vector<SamplePlan> samples;
-    std::vector<uint8_t*> slots;
+    std::vector<OrderedSample> samples;
     std::vector<Input> inputs;
-    Layout layout;
+    int64_t key = 0, position = 0;  // for the recipes
     const Kernels* kernels;
-    // Decodes a whole file that TurboJPEG does not take, upright. Throws BadFile.
+    // Decodes a whole file that TurboJPEG does not take. Throws BadFile.
     std::function<PixelArray(const std::string& path)> decode_other;
     std::shared_ptr<void> owner;  // of the plan, the slots and the inputs' pixels
 };
@@ -58,7 +66,7 @@ public:
 
 private:
     void run(int sample, Workspace& workspace) override;
-    void render(int sample, Workspace& workspace, int& input, Timings& spent);
+    void render(int sample, Workspace& workspace, bool only_other, int& input, Timings& spent);
 
     const RenderOrder order_;
     std::mutex record_mutex_;

@@ -3,6 +3,7 @@
 #include <deque>
 
 #include "engine/image_file.h"
+#include "engine/recipe.h"
 #include "render/renderer.h"
 
 namespace fastdl {
@@ -15,6 +16,7 @@ struct Workspace {
     };
 
     std::deque<Slot> slots;  // one for each source of a sample
+    Draft draft;
     Regions regions;
     Renderer renderer;
 };

@@ -1,14 +1,10 @@
-#include "render/kernels.h"
+#include "render/kernels_lanes.h"
 
 namespace fastdl {
 namespace {
 
 void hsv_row(Pixel* row, int width, const Gain* gains) {
     for (int x = 0; x < width; ++x) row[x] = hsv_pixel(row[x], gains);
-}
-
-void blend_row(Pixel* row, const Pixel* other, int width, float share) {
-    for (int x = 0; x < width; ++x) row[x] = blend<Scalar>(row[x], other[x], share);
 }
 
 void store_planes(const Pixel* row, int width, unsigned char* red, long long plane_stride) {
@@ -25,9 +21,14 @@ void load_triples(const unsigned char* in, int width, bool bgr, Pixel* row) {
     for (int x = 0; x < width; ++x, in += 3) row[x] = Pixel(in[bgr ? 2 : 0] | in[1] << 8 | in[bgr ? 0 : 2] << 16);
 }
 
+constexpr Kernels all_kernels() {
+    Kernels k = RowKernels<Scalar>::kernels("scalar");
+    k.hsv = hsv_row, k.store_planes = store_planes, k.store_triples = store_triples, k.load_triples = load_triples;
+    return k;
+}
+
 }  // namespace
 
-const Kernels scalar_kernels = {"scalar", 0,         nullptr,      nullptr,       nullptr,
-                                hsv_row,  blend_row, store_planes, store_triples, load_triples};
+const Kernels scalar_kernels = all_kernels();
 
 }  // namespace fastdl

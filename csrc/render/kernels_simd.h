@@ -14,6 +14,10 @@ struct Colour {
     }
     FASTDL_PIXEL Colour operator*(Floats w) const { return {r * w, g * w, b * w}; }
     FASTDL_PIXEL Colour operator+(const Colour& c) const { return {r + c.r, g + c.g, b + c.b}; }
+    FASTDL_PIXEL Colour operator-(const Colour& c) const { return {r - c.r, g - c.g, b - c.b}; }
+    FASTDL_PIXEL Colour clipped() const { return {clamp<Vector>(r, 0, 255), clamp<Vector>(g, 0, 255), clamp<Vector>(b, 0, 255)}; }
+    FASTDL_PIXEL Colour whole() const { return {whole_level<Vector>(r), whole_level<Vector>(g), whole_level<Vector>(b)}; }
+    FASTDL_PIXEL Colour truncated() const { return {Vector::truncate(r), Vector::truncate(g), Vector::truncate(b)}; }
     FASTDL_PIXEL Pixels packed() const { return Vector::pack(r, g, b); }
 
     static FASTDL_PIXEL Colour read(const float* at) {
@@ -37,14 +41,14 @@ void filter_groups(const Pixel* row, const ColumnTable columns, float* filtered)
         Colour sum = Colour::of(pick<VECTORS>(from, offsets)) * load<Floats>(weights);
         for (int tap = 1; tap < taps; ++tap)
             sum = sum + Colour::of(pick<VECTORS>(from + tap, offsets)) * load<Floats>(weights + tap * LANES);
-        sum.write(filtered + group * 3 * LANES);
+        (!TAPS && columns.whole_levels ? sum.whole() : sum).write(filtered + group * 3 * LANES);
     }
 }
 
 void filter_across(const Pixel* row, const ColumnTable& columns, float* filtered) {
     if (columns.span > 4 * LANES) return filter_groups<0, 0>(row, columns, filtered);
     if (columns.span > 2 * LANES) return filter_groups<4, 0>(row, columns, filtered);
-    if (columns.taps != 2) return filter_groups<2, 0>(row, columns, filtered);
+    if (columns.taps != 2 || columns.whole_levels) return filter_groups<2, 0>(row, columns, filtered);
     filter_groups<2, 2>(row, columns, filtered);
 }
 
@@ -55,12 +59,18 @@ void sum_rows(const float* const* __restrict filtered, const float* __restrict w
         Colour sum = Colour::read(filtered[0] + group * 3 * LANES) * Vector::splat(weights[0]);
         for (int tap = 1; tap < (TAPS ? TAPS : taps); ++tap)
             sum = sum + Colour::read(filtered[tap] + group * 3 * LANES) * Vector::splat(weights[tap]);
-        store(out + group * LANES, sum.packed());
+        store(out + group * LANES, (TAPS ? sum : sum.clipped()).packed());
     }
 }
 
-void filter_down(const float* const* filtered, const float* weights, int taps, int groups, Pixel* out) {
-    (taps == 2 ? sum_rows<2> : sum_rows<0>)(filtered, weights, taps, groups, out);
+void filter_down(const float* const* filtered, const float* weights, int taps, const ColumnTable& columns, Pixel* out) {
+    (taps == 2 ? sum_rows<2> : sum_rows<0>)(filtered, weights, taps, columns.groups, out);
+}
+
+FASTDL_PIXEL Floats lane_numbers() {
+    Floats numbers;
+    for (int i = 0; i < LANES; ++i) numbers[i] = float(i);
+    return numbers;
 }
 
 // Addresses for a run of pixels are computed before any is loaded, so that the loads overlap.
@@ -68,8 +78,7 @@ template <bool PERSPECTIVE>
 void warp_runs(const View canvas, const float* __restrict map, int x0, int y, int width, Pixel* __restrict out) {
     constexpr int RUN = 128;
     const Rect area = canvas.area;
-    Floats lane;
-    for (int i = 0; i < LANES; ++i) lane[i] = float(i);
+    const Floats lane = lane_numbers();
 
     for (int begin = 0; begin < width; begin += RUN) {
         const int count = width - begin < RUN ? width - begin : RUN;
@@ -109,6 +118,37 @@ void warp(const View& canvas, const float* map, int x, int y, int width, Pixel* 
     (affine ? warp_runs<false> : warp_runs<true>)(canvas, map, x, y, width, out);
 }
 
+template <int TAPS>
+void warp_taps(const View canvas, const Resample stage, int x0, int y, int width, Pixel* __restrict out) {
+    constexpr int BEFORE = TAPS / 2 - 1;
+    const Rect area = canvas.area;
+    for (int i = 0; i < width; i += LANES) {
+        const Floats x = lane_numbers() + float(x0 + i);
+        const Floats centre_u = map_row(stage.map, x, float(y)), centre_v = map_row(stage.map + 3, x, float(y));
+        const Floats u = clamp<Vector>(centre_u - .5f, float(area.x0 + 1), float(area.x1) - 2.25f);
+        const Floats v = clamp<Vector>(centre_v - .5f, float(area.y0 + 1), float(area.y1) - 2.25f);
+        const Floats left = Vector::floor(u), top = Vector::floor(v);
+        alignas(64) int offsets[LANES];
+        store(offsets, (to_ints(top) - area.y0 - BEFORE) * int(canvas.stride) + (to_ints(left) - area.x0 - BEFORE));
+        asm("" : "+m"(offsets));  // loading them back is faster than taking them out of the vector
+        Colour rows[TAPS], levels[TAPS];
+        for (int j = 0; j < TAPS; ++j) {
+            for (int pair = 0; pair < TAPS; pair += 2) {
+                Pixels first, second;
+                pick_pairs(canvas.pixels + j * canvas.stride + pair, offsets, first, second);
+                levels[pair] = Colour::of(first), levels[pair + 1] = Colour::of(second);
+            }
+            rows[j] = interpolate<TAPS>(levels, u - left);
+        }
+        const Pixels colour = interpolate<TAPS>(rows, v - top).clipped().truncated().packed();
+        store(out + i, within(stage.bounds, centre_u, centre_v) ? colour : Pixels{} + stage.fill);
+    }
+}
+
+void warp_within(const View& canvas, const Resample& stage, int x, int y, int width, Pixel* out) {
+    (stage.filter == WARP_BILINEAR ? warp_taps<2> : warp_taps<4>)(canvas, stage, x, y, width, out);
+}
+
 using VectorHsv = Hsv<VectorShorts>;
 
 FASTDL_PIXEL VectorHsv::Three load_channels(const Pixel* at) {
@@ -134,11 +174,6 @@ void hsv_row(Pixel* __restrict row, int width, const Gain* __restrict gains) {
         for (int i = 0; i < count; ++i) run[i] = VectorHsv::scale(run[i], gains);
         for (int i = 0; i < count; ++i) store_channels(row + i * STEP, VectorHsv::to_rgb(run[i]));
     }
-}
-
-void blend_row(Pixel* row, const Pixel* other, int width, float share) {
-    for (int x = 0; x < width; x += LANES)
-        store(row + x, blend<Vector>(load<Pixels>(row + x), load<Pixels>(other + x), share));
 }
 
 void store_planes(const Pixel* row, int width, unsigned char* red, long long plane_stride) {
@@ -177,7 +212,10 @@ void load_triples(const unsigned char* in, int width, bool bgr, Pixel* row) {
 }
 
 constexpr Kernels simd_kernels(const char* name) {
-    return {name, LANES, filter_across, filter_down, warp, hsv_row, blend_row, store_planes, store_triples, load_triples};
+    Kernels k = RowKernels<Vector>::kernels(name);
+    k.lanes = LANES, k.filter_across = filter_across, k.filter_down = filter_down, k.warp = warp, k.warp_within = warp_within;
+    k.hsv = hsv_row, k.store_planes = store_planes, k.store_triples = store_triples, k.load_triples = load_triples;
+    return k;
 }
 
 }  // namespace

@@ -4,16 +4,40 @@
 
 namespace fastdl {
 
-// A resample stage starts a new image. The pointwise stages after it change that image in place.
-enum StageKind : int { RESAMPLE, HSV, BLEND };
+enum StageKind : int {
+    // These start a new image. All but the first read the whole of the image before.
+    RESAMPLE, CONTRAST, SHARPNESS, AUTOCONTRAST, EQUALIZE,
+    // These change the newest image in place.
+    POSTERIZE, SOLARIZE, HSV, BLEND, BRIGHTNESS, SATURATION, HUE,
+    // This changes the output's elements, so only more of its kind may follow.
+    ERASE,
+};
 
-enum Filter : int { BILINEAR, AREA };
+constexpr bool starts_image(int kind) { return kind <= EQUALIZE; }
+constexpr bool uses_tables(int kind) { return kind >= AUTOCONTRAST && kind <= SOLARIZE; }
 
-// What a filter sees outside the tiles: the fill colour, or the nearest edge pixel.
-enum Edge : int { EDGE_FILL, EDGE_CLAMP };
+enum Filter : int {
+    BILINEAR, AREA,               // OpenCV's
+    TRIANGLE, CUBIC, LANCZOS,     // Pillow's for resizing, which widen as the image shrinks
+    NEAREST,                      // Pillow's
+    WARP_BILINEAR, WARP_BICUBIC,  // Pillow's for affine maps, which never mix in the fill colour
+};
+
+constexpr bool antialiased(int filter) { return filter >= TRIANGLE && filter <= LANCZOS; }
+
+// What a filter sees outside the tiles: the fill colour, the nearest edge pixel, or a mirror image
+// without or with the edge pixel repeated.
+enum Edge : int { EDGE_FILL, EDGE_CLAMP, EDGE_REFLECT, EDGE_SYMMETRIC };
+
+enum Layout : int { CHANNELS_FIRST, CHANNELS_LAST, CHANNELS_LAST_BGR };
+enum Element : int { UINT8, FLOAT32, FLOAT16, BFLOAT16 };
 
 // How the last image of a sample is written into its slot.
-enum Layout : int { CHANNELS_FIRST, CHANNELS_LAST, CHANNELS_LAST_BGR };
+struct Output {
+    int layout, element;
+    int channels;                   // 3, or 1 for red alone
+    float offsets[3], divisors[3];  // a floating-point element is (level + offset) / divisor
+};
 
 constexpr int MAX_HSV_GAIN = 127;  // times 255, it still fits 16 bits
 
@@ -42,7 +66,10 @@ struct Stage {
     int first_tile, tile_count;
     int other;  // BLEND: the stage that is mixed in
     // RESAMPLE: the 3x3 map from output to canvas, in which pixel i spans [i, i + 1).
-    // HSV: three gains. BLEND: this image's share.
+    // HSV: three gains. BLEND: this image's share. HUE: the shift, from 0 to 255.
+    // POSTERIZE: the mask of bits to keep. SOLARIZE: the least level that is inverted.
+    // ERASE: each channel's mean, then its standard deviation; `fill` is the seed, and a tile the rectangle.
+    // Any other: Pillow's factor, and what is added before truncating.
     double values[9];
 };
 

@@ -64,6 +64,13 @@ Rect clamped_footprint(Rect output, const float* m, Rect clip, int reach) {
     return {x0, y0, x1, y1};
 }
 
+// How far a filter can read past an output pixel's own extent, with room for the kernels' rounding.
+int reach_of(const Stage& stage, const float* map) {
+    if (antialiased(stage.filter)) return int(filter_width(stage.filter, std::max(std::abs(map[0]), std::abs(map[4]))) / 2) + 2;
+    if (stage.filter == NEAREST && !axis_aligned(map)) return 2 + (stage.width + stage.height) / 65536;
+    return stage.filter == WARP_BICUBIC ? 3 : 2;
+}
+
 Rect reduced(Rect r, Grid grid) {
     const int d = grid.reduction;
     r = shifted(r, grid.offset_x, grid.offset_y);
@@ -83,7 +90,8 @@ void Regions::find(const SamplePlan& plan, const Grid* grids) {
         StageUse& use = stages[s];
         if (empty(use.seen)) continue;
         if (stage.kind != RESAMPLE) {
-            stages[s - 1].seen = use.seen;
+            const Rect needed = starts_image(stage.kind) ? Rect{0, 0, stage.width, stage.height} : use.seen;
+            stages[s - 1].seen = hull(stages[s - 1].seen, needed);
             if (stage.kind == BLEND) stages[stage.other].seen = hull(stages[stage.other].seen, use.seen);
             continue;
         }
@@ -97,14 +105,13 @@ void Regions::find(const SamplePlan& plan, const Grid* grids) {
             use.map[6 + i] = float(depth);
         }
 
-        // Both filters reach at most half a pixel past an output pixel's own extent. The rest
-        // covers the kernels' single precision.
-        constexpr int REACH = 2;
+        const int reach = reach_of(stage, use.map);
         for (int t = 0; t < stage.tile_count; ++t) {
             const Tile& tile = first[t];
             const Rect clip = reduced({tile.x0, tile.y0, tile.x1, tile.y1}, grid);
-            const Rect seen = stage.edge == EDGE_CLAMP ? clamped_footprint(use.seen, use.map, clip, REACH)
-                                                       : footprint(use.seen, use.map, clip, REACH);
+            const Rect seen = stage.edge == EDGE_FILL    ? footprint(use.seen, use.map, clip, reach)
+                              : stage.edge == EDGE_CLAMP ? clamped_footprint(use.seen, use.map, clip, reach)
+                                                         : clip;
             tiles[stage.first_tile + t] = {clip, seen};
             Rect& image = tile.image < 0 ? sources[~tile.image] : stages[tile.image].seen;
             if (!empty(seen)) image = hull(image, shifted(seen, -tile.x, -tile.y));

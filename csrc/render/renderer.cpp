@@ -4,7 +4,7 @@ namespace fastdl {
 
 Resample Renderer::bind(const SamplePlan& plan, const Regions& regions, const View* sources, int index) {
     const Stage& stage = plan.stages[index];
-    Resample bound{{}, stage.filter, stage.edge, stage.fill, {}, nullptr, 0};
+    Resample bound{{}, stage.values, stage.filter, stage.edge, stage.fill, {}, nullptr, 0};
     std::copy_n(regions.stages[index].map, 9, bound.map);
     tiles_.clear();
     for (int t = stage.first_tile; t < stage.first_tile + stage.tile_count; ++t) {
@@ -20,49 +20,45 @@ Resample Renderer::bind(const SamplePlan& plan, const Regions& regions, const Vi
     return bound;
 }
 
-void Renderer::apply(const Stage& stage, const Kernels& kernels, Rect area, int y, Pixel* row) const {
-    const double* values = stage.values;
-    if (stage.kind == HSV) {
-        const Gain gains[] = {float(values[0]), float(values[1]), float(values[2])};
-        kernels.hsv(row, width(area), gains);
-    } else {
-        kernels.blend(row, pixel_at(images_[stage.other], area.x0, y), width(area), float(values[0]));
-    }
-}
-
-// Each row passes through a resample stage and the pointwise stages after it while it is in the
-// first-level cache. Only images that a later stage reads are ever held whole.
+// Each row passes through the stage that starts an image and the pointwise stages after it while it
+// is in the first-level cache. Only images that a later stage reads are ever held whole.
 void Renderer::render(const SamplePlan& plan, const Regions& regions, const View* sources, const Kernels& kernels,
-                      Layout layout, unsigned char* slot) {
+                      const Output& output, unsigned char* slot) {
     images_.assign(plan.stage_count, {});
     if (scratch_.size() < images_.size()) scratch_.resize(images_.size());
+    writer_.start(output, plan.last().width, plan.last().height, kernels, slot);
 
     for (int first = 0, last = 0; first < plan.stage_count; first = ++last) {
         while (!plan.ends_image(last)) ++last;
         const Rect area = regions.stages[last].seen;
         if (empty(area)) continue;
 
-        const bool final = last + 1 == plan.stage_count;
-        const int columns = width(area);
-        const long long stride = final ? 0 : padded(columns);
-        Pixel* pixels = scratch_[last].take<Pixel>(stride * height(area) + padded(columns));
+        const bool final = last + 1 == plan.stage_count, resampled = plan.stages[first].kind == RESAMPLE;
+        const int room = padded(width(area));
+        const long long stride = final ? 0 : room;
+        Pixel* pixels = scratch_[last].take<Pixel>(stride * height(area) + room + ROW_PADDING);
+        Pixel* spare = spare_.take<Pixel>(room + ROW_PADDING);
         images_[last] = {pixels, stride, area};
 
         const Resample bound = bind(plan, regions, sources, first);
-        resampler_.start(bound, area, kernels);
+        if (resampled) resampler_.start(bound, area, kernels);
+        adjustments_.clear();
+        for (int s = first + resampled; s <= last; ++s) {
+            const Stage& stage = plan.stages[s];
+            if (stage.kind != ERASE) adjustments_.emplace_back(stage, images_[stage.kind == BLEND ? stage.other : s - 1], kernels);
+        }
+
         for (int y = area.y0; y < area.y1; ++y) {
             Pixel* row = pixels + (y - area.y0) * stride;
-            resampler_.row(y, row);
-            for (int c = 0; final && layout == CHANNELS_FIRST && c < 3; ++c)
-                prefetch(slot + (1LL * c * height(area) + y) * columns, columns);
-            for (int s = first + 1; s <= last; ++s) apply(plan.stages[s], kernels, area, y, row);
-            if (!final) continue;
-            if (layout == CHANNELS_FIRST)
-                kernels.store_planes(row, columns, slot + 1LL * y * columns, 1LL * columns * height(area));
-            else
-                kernels.store_triples(row, columns, layout == CHANNELS_LAST_BGR, slot + 3LL * y * columns);
+            if (final) writer_.prefetch_row(std::min(y + 1, area.y1 - 1));
+            if (resampled) resampler_.row(y, row);
+            for (const Adjustment& adjustment : adjustments_) adjustment.apply(area, y, row, spare);
+            if (final) writer_.row(y, row);
         }
     }
+
+    for (int s = 0; s < plan.stage_count; ++s)
+        if (plan.stages[s].kind == ERASE) writer_.erase(plan.stages[s], plan.tiles[plan.stages[s].first_tile]);
 }
 
 }  // namespace fastdl

@@ -2,8 +2,10 @@
 
 #include <vector>
 
+#include "render/adjustments.h"
 #include "render/regions.h"
 #include "render/resampler.h"
+#include "render/writer.h"
 
 namespace fastdl {
 
@@ -12,15 +14,17 @@ class Renderer {
 public:
     // `sources` cover `regions.sources`. Fills the sample's slot, and keeps no pointer.
     void render(const SamplePlan& plan, const Regions& regions, const View* sources, const Kernels& kernels,
-                Layout layout, unsigned char* slot);
+                const Output& output, unsigned char* slot);
 
 private:
     Resample bind(const SamplePlan& plan, const Regions& regions, const View* sources, int stage);
-    void apply(const Stage& stage, const Kernels& kernels, Rect area, int y, Pixel* row) const;
 
     Resampler resampler_;
     std::vector<View> tiles_, images_;
+    std::vector<Adjustment> adjustments_;
     std::vector<Buffer> scratch_;
+    Buffer spare_;
+    Writer writer_;
 };
 
 }  // namespace fastdl

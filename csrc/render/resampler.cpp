@@ -15,17 +15,34 @@ bool whole_shift(const float* m) {
     return m[0] == 1 && m[4] == 1 && whole(m[2]) && whole(m[5]);
 }
 
+void write_weights(const Taps& taps, float* weights, int stride) {
+    float sum = 0;
+    for (int tap = 0; tap < taps.count; ++tap) sum += weights[tap * stride] = taps.weight(tap);
+    const float gain = taps.gain(sum);
+    for (int tap = 0; tap < taps.count; ++tap) weights[tap * stride] *= gain;
+}
+
 }  // namespace
 
 void Resampler::start(const Resample& stage, Rect output, const Kernels& kernels) {
     stage_ = &stage, output_ = output, kernels_ = &kernels;
     if (!kernels.lanes) {
         method_ = Method::REFERENCE;
+    } else if (!stage.tile_count) {
+        method_ = Method::FILL;
+    } else if (whole_shift(stage.map) && stage.edge == EDGE_FILL && axis_aligned(stage.map) && stage.filter != NEAREST) {
+        method_ = Method::COPY;
+    } else if (stage.filter == NEAREST && axis_aligned(stage.exact)) {
+        method_ = Method::PICK;
+        prepare_picks();
+    } else if (stage.filter == NEAREST) {
+        method_ = Method::PICK_ALONG_LINE;
+    } else if (stage.filter >= WARP_BILINEAR) {
+        method_ = Method::WARP_WITHIN;
+        prepare_canvas(EDGE_CLAMP);
     } else if (!axis_aligned(stage.map)) {
         method_ = Method::WARP;
-        prepare_canvas();
-    } else if (whole_shift(stage.map) && stage.edge == EDGE_FILL) {
-        method_ = Method::COPY;
+        prepare_canvas(EDGE_FILL);
     } else {
         method_ = Method::SEPARABLE;
         prepare_columns();
@@ -38,8 +55,20 @@ void Resampler::row(int y, Pixel* out) {
         case Method::REFERENCE:
             for (int x = output_.x0; x < output_.x1; ++x) *out++ = resample_pixel(*stage_, x, y);
             break;
+        case Method::FILL:
+            std::fill_n(out, width(output_), stage_->fill);
+            break;
+        case Method::PICK:
+            pick_row(out);
+            break;
+        case Method::PICK_ALONG_LINE:
+            pick_along_line(y, out);
+            break;
+        case Method::WARP_WITHIN:
+            kernels_->warp_within(canvas_, *stage_, output_.x0, y, width(output_), out);
+            break;
         case Method::COPY:
-            read_canvas(y + int(map[5]), output_.x0 + int(map[2]), output_.x1 + int(map[2]), out);
+            read_canvas(EDGE_FILL, y + int(map[5]), output_.x0 + int(map[2]), output_.x1 + int(map[2]), out);
             break;
         case Method::SEPARABLE:
             separable_row(y, out);
@@ -57,9 +86,9 @@ FASTDL_PIXEL void Resampler::prefetch_after(const View& tile, int y) const {
 }
 
 // Filters read a row that is assembled from the tiles, so they blend across seams as on a real canvas.
-void Resampler::read_canvas(int y, int x0, int x1, Pixel* out) const {
+void Resampler::read_canvas(int edge, int y, int x0, int x1, Pixel* out) const {
     const Resample& stage = *stage_;
-    if (stage.edge == EDGE_CLAMP) {
+    if (edge == EDGE_CLAMP) {
         const View& tile = stage.tiles[0];
         const Pixel* row = pixel_at(tile, tile.area.x0, clamp_index(y, tile.area.y0, tile.area.y1));
         const int begin = std::clamp(tile.area.x0, x0, x1), end = std::clamp(tile.area.x1, x0, x1);
@@ -96,7 +125,7 @@ void Resampler::prepare_columns() {
     int* starts = starts_.take<int>(groups);
     int* offsets = offsets_.take<int>(size_t(groups) * lanes);
     float* weights = weights_.take<float>(size_t(groups) * taps * lanes);
-    columns_ = {groups, taps, 0, starts, offsets, weights};
+    columns_ = {groups, taps, antialiased(stage.filter), 0, starts, offsets, weights};
     for (int group = 0; group < groups; ++group, offsets += lanes, weights += taps * lanes) {
         const int x = output_.x0 + group * lanes;
         const int start = std::min(taps_at(x).first, taps_at(x + lanes - 1).first);
@@ -105,7 +134,7 @@ void Resampler::prepare_columns() {
             const Taps across = taps_at(x + lane);
             offsets[lane] = across.first - start;
             columns_.span = std::max(columns_.span, offsets[lane] + 1);
-            for (int tap = 0; tap < taps; ++tap) weights[tap * lanes + lane] = across.weight(tap);
+            write_weights(across, weights + lane, lanes);
         }
     }
 
@@ -125,23 +154,59 @@ void Resampler::separable_row(int y, Pixel* out) {
         float* filtered = filtered_ + size_t(slot) * columns_.groups * kernels_->lanes * 3;
         if (filtered_y_[slot] != down.first + tap) {
             filtered_y_[slot] = down.first + tap;
-            read_canvas(down.first + tap, read_x0_, read_x1_, canvas_row_);
+            read_canvas(stage.edge, down.first + tap, read_x0_, read_x1_, canvas_row_);
             kernels_->filter_across(canvas_row_, columns_, filtered);
         }
         tap_rows_[tap] = filtered;
-        tap_weights_[tap] = down.weight(tap);
     }
-    kernels_->filter_down(tap_rows_.data(), tap_weights_.data(), down.count, columns_.groups, out);
+    write_weights(down, tap_weights_.data(), 1);
+    kernels_->filter_down(tap_rows_.data(), tap_weights_.data(), down.count, columns_, out);
 }
 
-void Resampler::prepare_canvas() {
+void Resampler::prepare_picks() {
+    const Resample& stage = *stage_;
+    NearestSteps across(stage.exact[0], stage.exact[2], output_.x0);
+    rows_ = NearestSteps(stage.exact[4], stage.exact[5], output_.y0);
+    const Rect tile = stage.tiles[0].area;
+    picks_ = offsets_.take<int>(width(output_));
+    consecutive_ = true;
+    for (int x = 0; x < width(output_); ++x) {
+        picks_[x] = edge_index(stage.edge, across.next(), stage.bounds.x0, stage.bounds.x1);
+        consecutive_ &= picks_[x] == picks_[0] + x;
+    }
+    // The row is read with one pixel of the fill colour on each side.
+    read_x0_ = consecutive_ ? picks_[0] : tile.x0 - 1;
+    read_x1_ = consecutive_ ? picks_[0] + width(output_) : tile.x1 + 1;
+    for (int x = 0; x < width(output_); ++x) picks_[x] = clamp_index(picks_[x], read_x0_, read_x1_) - read_x0_;
+    canvas_row_ = pixels_.take<Pixel>(read_x1_ - read_x0_);
+}
+
+void Resampler::pick_row(Pixel* out) {
+    const int y = edge_index(stage_->edge, rows_.next(), stage_->bounds.y0, stage_->bounds.y1), count = width(output_);
+    read_canvas(EDGE_FILL, y, read_x0_, read_x1_, consecutive_ ? out : canvas_row_);
+    const Pixel* __restrict row = canvas_row_;
+    const int* __restrict picks = picks_;
+    for (int x = 0; x < count && !consecutive_; ++x) out[x] = row[picks[x]];
+}
+
+void Resampler::pick_along_line(int y, Pixel* __restrict out) const {
+    const NearestLine across(stage_->exact), down(stage_->exact + 3);
+    const View tile = stage_->tiles[0];
+    const Pixel fill = stage_->fill;
+    for (int x = output_.x0, end = output_.x1; x < end; ++x) {
+        const unsigned long long u = across.at(x, y) - tile.area.x0, v = down.at(x, y) - tile.area.y0;
+        *out++ = u < unsigned(width(tile.area)) && v < unsigned(height(tile.area)) ? tile.pixels[v * tile.stride + u] : fill;
+    }
+}
+
+void Resampler::prepare_canvas(int edge) {
     Rect area{};
     for (int t = 0; t < stage_->tile_count; ++t) area = hull(area, stage_->tiles[t].area);
     area = grown(area, 2, 2);
     const long long stride = width(area);
     if (stride * height(area) > INT_MAX) throw std::length_error("the canvas is too large to rotate");
     Pixel* pixels = pixels_.take<Pixel>(stride * height(area));
-    for (int y = area.y0; y < area.y1; ++y) read_canvas(y, area.x0, area.x1, pixels + (y - area.y0) * stride);
+    for (int y = area.y0; y < area.y1; ++y) read_canvas(edge, y, area.x0, area.x1, pixels + (y - area.y0) * stride);
     canvas_ = {pixels, stride, area};
 }
 

@@ -12,17 +12,20 @@ class Resampler {
 public:
     // `stage` and its tiles must outlive the calls to row().
     void start(const Resample& stage, Rect output, const Kernels& kernels);
-    // Writes padded(width(output)) pixels at most.
+    // Rows are asked for in order. Writes padded(width(output)) pixels at most.
     void row(int y, Pixel* out);
 
 private:
-    enum class Method { REFERENCE, COPY, SEPARABLE, WARP };
+    enum class Method { REFERENCE, FILL, COPY, PICK, PICK_ALONG_LINE, SEPARABLE, WARP, WARP_WITHIN };
 
     void prepare_columns();
-    void prepare_canvas();
+    void prepare_canvas(int edge);
+    void prepare_picks();
+    void pick_row(Pixel* out);
+    void pick_along_line(int y, Pixel* out) const;
     void separable_row(int y, Pixel* out);
     void prefetch_after(const View& tile, int y) const;
-    void read_canvas(int y, int x0, int x1, Pixel* out) const;
+    void read_canvas(int edge, int y, int x0, int x1, Pixel* out) const;
 
     const Resample* stage_;
     const Kernels* kernels_;
@@ -37,6 +40,9 @@ private:
     std::vector<const float*> tap_rows_;
     std::vector<float> tap_weights_;
     View canvas_;
+    int* picks_;  // for each output column, a position in `canvas_row_`
+    bool consecutive_;
+    NearestSteps rows_{0, 0, 0};
 
     Buffer starts_, offsets_, weights_, pixels_, ring_;
 };

@@ -27,8 +27,9 @@ void check_tile(const SamplePlan& plan, int index, const Tile& tile) {
         require(~tile.image < plan.source_count, "a tile names no source");
         const Source& source = plan.sources[~tile.image];
         width = source.width, height = source.height;
-        require(source.reduction == 1 || (plan.stages[index].tile_count == 1 && tile.x == 0 && tile.y == 0),
-                "a reduced source must lie alone at its canvas's origin");
+        require(source.reduction == 1 ||
+                    (plan.stages[index].tile_count == 1 && tile.x == 0 && tile.y == 0 && plan.stages[index].filter < NEAREST),
+                "a reduced source must lie alone at its canvas's origin, under a smooth filter");
     } else {
         require(finished_before(plan, tile.image, index), "a tile names no finished image");
         width = plan.stages[tile.image].width, height = plan.stages[tile.image].height;
@@ -42,29 +43,43 @@ void check_tile(const SamplePlan& plan, int index, const Tile& tile) {
 
 void check_resample(const SamplePlan& plan, int index) {
     const Stage& stage = plan.stages[index];
-    require(stage.filter == BILINEAR || stage.filter == AREA, "unknown filter");
-    require(stage.edge == EDGE_FILL || (stage.edge == EDGE_CLAMP && stage.tile_count == 1),
-            "clamped edges need exactly one tile");
-    require(axis_aligned(stage.values) || (stage.filter == BILINEAR && stage.edge == EDGE_FILL),
-            "a rotated map needs the bilinear filter and a fill colour");
-    require(stage.filter != AREA || (std::abs(stage.values[0]) * stage.width <= 2 * MAX_SIDE &&
-                                     std::abs(stage.values[4]) * stage.height <= 2 * MAX_SIDE),
-            "the area filter is too wide");
+    const double* m = stage.values;
+    const int filter = stage.filter;
+    const bool separable = filter == AREA || antialiased(filter), picks = filter == NEAREST;
+    require(filter >= BILINEAR && filter <= WARP_BICUBIC && stage.edge >= EDGE_FILL && stage.edge <= EDGE_SYMMETRIC,
+            "unknown filter or edge");
+    require(stage.tile_count == 1 || (stage.edge == EDGE_FILL && filter <= AREA), "this filter or edge needs exactly one tile");
+    require(picks || (antialiased(filter) ? stage.edge == EDGE_CLAMP : stage.edge <= (filter <= AREA ? EDGE_CLAMP : EDGE_FILL)),
+            "the filter does not take this edge");
+    require(axis_aligned(m) || (!separable && stage.edge == EDGE_FILL), "the filter or edge cannot rotate");
+    require(filter == BILINEAR || (m[6] == 0 && m[7] == 0 && m[8] == 1), "the filter has no perspective");
+    for (const double* row : {m, m + 3}) {
+        const double span = std::abs(row[0]) * stage.width + std::abs(row[1]) * stage.height;
+        require(!separable || span <= 2 * MAX_SIDE, "the filter is too wide");
+        require(!picks || span + std::abs(row[2]) < 1 << 29, "the map reaches too far");
+    }
     require(stage.first_tile >= 0 && stage.tile_count >= 0 && stage.tile_count <= plan.tile_count - stage.first_tile,
             "a stage names no tile");
     for (int t = 0; t < stage.tile_count; ++t) check_tile(plan, index, plan.tiles[stage.first_tile + t]);
 }
 
-void check_pointwise(const SamplePlan& plan, int index) {
+void check_adjustment(const SamplePlan& plan, int index) {
     const Stage& stage = plan.stages[index];
     const auto same_size = [&](int i) { return plan.stages[i].width == stage.width && plan.stages[i].height == stage.height; };
     const double* v = stage.values;
-    require(index > 0 && same_size(index - 1), "a pointwise stage must follow an image of its size");
+    require(index > 0 && same_size(index - 1), "an adjustment must follow an image of its size");
+    require(stage.kind == ERASE || stage.tile_count == 0, "an adjustment has tiles");
     if (stage.kind == HSV) {
         require(v[0] >= 0 && v[0] <= 2 && std::min(v[1], v[2]) >= 0 && std::max(v[1], v[2]) <= MAX_HSV_GAIN,
                 "an HSV gain is out of range");
-    } else {
-        require(stage.kind == BLEND, "unknown stage");
+    } else if (stage.kind == ERASE) {
+        require(stage.first_tile >= 0 && stage.first_tile < plan.tile_count, "an erasure names no tile");
+        const Tile& t = plan.tiles[stage.first_tile];
+        require(0 <= t.x0 && t.x0 <= t.x1 && t.x1 <= stage.width && 0 <= t.y0 && t.y0 <= t.y1 && t.y1 <= stage.height,
+                "an erasure leaves its image");
+    } else if (stage.kind == HUE) {
+        require(v[0] >= 0 && v[0] < 256, "a hue shift is out of range");
+    } else if (stage.kind == BLEND) {
         require(finished_before(plan, stage.other, index) && same_size(stage.other) && v[0] >= 0 && v[0] <= 1,
                 "a blend needs a finished image of its size, and a share in [0, 1]");
     }
@@ -85,7 +100,9 @@ void check_plan(const SamplePlan& plan, int input_count) {
         const Stage& stage = plan.stages[i];
         require(fits(stage.width, stage.height), "a stage is empty or too large");
         for (double value : stage.values) require(std::abs(value) < 1e20, "a stage holds a value that is not finite");
-        (stage.kind == RESAMPLE ? check_resample : check_pointwise)(plan, i);
+        require(stage.kind >= RESAMPLE && stage.kind <= ERASE, "unknown stage");
+        require(stage.kind == ERASE || i == 0 || plan.stages[i - 1].kind != ERASE, "a stage follows an erasure");
+        (stage.kind == RESAMPLE ? check_resample : check_adjustment)(plan, i);
     }
 }
 

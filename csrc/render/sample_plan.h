@@ -14,7 +14,7 @@ struct SamplePlan : Sample {
     const Tile* tiles;
 
     const Stage& last() const { return stages[stage_count - 1]; }
-    bool ends_image(int stage) const { return stage + 1 == stage_count || stages[stage + 1].kind == RESAMPLE; }
+    bool ends_image(int stage) const { return stage + 1 == stage_count || starts_image(stages[stage + 1].kind); }
 };
 
 template <class T>

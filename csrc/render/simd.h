@@ -12,7 +12,7 @@
 #pragma GCC diagnostic pop
 #endif
 
-#include "render/kernels.h"
+#include "render/kernels_lanes.h"
 
 namespace fastdl {
 namespace {
@@ -41,20 +41,13 @@ using Shorts = short __attribute__((vector_size(4 * LANES)));
 using UnsignedShorts = unsigned short __attribute__((vector_size(4 * LANES)));
 using Bytes = unsigned char __attribute__((vector_size(4 * LANES)));
 
-template <class V>
-FASTDL_PIXEL V load(const void* from) {
-    V v;
-    __builtin_memcpy(&v, from, sizeof v);
-    return v;
-}
-
-template <class V>
-FASTDL_PIXEL void store(void* to, V v) { __builtin_memcpy(to, &v, sizeof v); }
+using Halves = unsigned short __attribute__((vector_size(2 * LANES)));
+using Doubles = double __attribute__((vector_size(8 * LANES)));
 
 FASTDL_PIXEL Floats to_floats(Ints v) { return __builtin_convertvector(v, Floats); }
 FASTDL_PIXEL Ints to_ints(Floats v) { return __builtin_convertvector(v, Ints); }
 
-// The counterpart of Scalar in reference.h.
+// The counterpart of Scalar in lanes.h.
 struct Vector {
     using Float = Floats;
     using Packed = Pixels;
@@ -89,6 +82,23 @@ struct Vector {
 #else
         const Floats whole = truncate(x);
         return whole + to_floats(x < whole);  // true is -1
+#endif
+    }
+
+    static FASTDL_PIXEL Floats number(Pixels p) { return to_floats(Ints(p)); }
+    static FASTDL_PIXEL Pixels bits(Floats x) { return Pixels(x); }
+    static FASTDL_PIXEL Halves low_halves(Pixels p) { return __builtin_convertvector(p, Halves); }
+    static FASTDL_PIXEL Doubles widen(Floats x) { return __builtin_convertvector(x, Doubles); }
+    static FASTDL_PIXEL Floats narrow(const Doubles& x) { return __builtin_convertvector(x, Floats); }
+    static FASTDL_PIXEL Floats whole_part(const Doubles& x) { return to_floats(__builtin_convertvector(x, Ints)); }
+
+    static FASTDL_PIXEL Floats load_levels(const unsigned char* at) {
+#if FASTDL_LANES == 16
+        return to_floats(Ints(_mm512_cvtepu8_epi32(load<__m128i>(at))));
+#elif FASTDL_LANES == 8
+        return to_floats(Ints(_mm256_cvtepu8_epi32(_mm_cvtsi64_si128(load<long long>(at)))));
+#else
+        return to_floats(Ints{at[0], at[1], at[2], at[3]});
 #endif
     }
 

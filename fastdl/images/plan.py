@@ -65,7 +65,7 @@ def add_source(plan: Plan, sample: int, batch_input: int, width: int, height: in
 
 
 @subkernel
-def _add_stage(plan: Plan, sample: int, kind: int, width: int, height: int) -> Image:
+def add_stage(plan: Plan, sample: int, kind: int, width: int, height: int) -> Image:
     number = int(plan.samples[sample]["stage_count"])
     if number == plan.stages.shape[1]:
         raise IndexError("the plan has no room for another stage")
@@ -79,7 +79,7 @@ def _add_stage(plan: Plan, sample: int, kind: int, width: int, height: int) -> I
 @subkernel
 def add_view(plan: Plan, sample: int, width: int, height: int, to_canvas: Matrix, kind: int, fill: int) -> Image:
     """Starts an image that looks at a canvas of `fill` through a map. `lay_tile` puts images on the canvas."""
-    view = _add_stage(plan, sample, RESAMPLE, width, height)
+    view = add_stage(plan, sample, RESAMPLE, width, height)
     stage = plan.stages[sample, view.id]
     stage["filter"], stage["edge"], stage["fill"] = kind, EDGE_FILL, fill
     for i in range(9):
@@ -119,7 +119,7 @@ def resize(plan: Plan, sample: int, image: Image, width: int, height: int, kind:
 
 @subkernel
 def scale_hsv(plan: Plan, sample: int, newest: Image, hue: float, saturation: float, value: float) -> Image:
-    result = _add_stage(plan, sample, HSV, newest.width, newest.height)
+    result = add_stage(plan, sample, HSV, newest.width, newest.height)
     gains = plan.stages[sample, result.id]["values"]
     gains[0], gains[1], gains[2] = hue, max(saturation, 0.0), max(value, 0.0)
     return result
@@ -128,7 +128,7 @@ def scale_hsv(plan: Plan, sample: int, newest: Image, hue: float, saturation: fl
 @subkernel
 def blend(plan: Plan, sample: int, newest: Image, other: Image, share: float) -> Image:
     """`share` of the newest image, and the rest of an earlier one."""
-    result = _add_stage(plan, sample, BLEND, newest.width, newest.height)
+    result = add_stage(plan, sample, BLEND, newest.width, newest.height)
     stage = plan.stages[sample, result.id]
     stage["other"] = other.id
     stage["values"][0] = share

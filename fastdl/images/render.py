@@ -3,7 +3,7 @@
 import errno
 import os
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,7 +12,7 @@ from fastdl import _core
 from fastdl._errors import BadFileError
 from fastdl.images import turbojpeg
 from fastdl.images.plan import Plan
-from fastdl.images.sources import decode_with_pillow
+from fastdl.images.sources import decode_as_stored, decode_upright
 
 # A file, or upright uint8 pixels: packed RGB, RGBX, or a BGR array seen through `[..., ::-1]`.
 Input = str | os.PathLike[str] | NDArray[np.uint8]
@@ -20,12 +20,30 @@ Input = str | os.PathLike[str] | NDArray[np.uint8]
 _FASTEST = _core.instruction_sets()[0]
 
 
+class Recipe(NamedTuple):
+    """What the core needs to plan a sample once it has read the image's size. See `csrc/engine/recipe.h`."""
+
+    planner: int  # an address
+    steps: NDArray[np.float64]
+    capacity: int
+    output: NDArray[np.void]
+
+
+class Deferred(NamedTuple):
+    """Stands for the plan of a batch that has one input for each sample."""
+
+    recipes: tuple[Recipe, ...]
+    sizes: list[tuple[int, int]]  # (height, width) of each output
+    key: int
+    position: int
+
+
 class Rendering:
     """A plan on its way into `output`, where the samples lie end to end."""
 
     def __init__(
         self,
-        plan: Plan,
+        plan: Plan | Deferred,
         inputs: Sequence[Input],
         output: NDArray[np.uint8],
         layout: int = _core.CHANNELS_FIRST,
@@ -34,7 +52,10 @@ class Rendering:
         turbojpeg.bind()
         self._inputs = tuple(inputs)
         instruction_set = instruction_set or os.environ.get("FASTDL_SIMD") or _FASTEST
-        self.job = _core.RenderJob(*plan, self._inputs, output, layout, instruction_set, decode_with_pillow)
+        if isinstance(plan, Plan):
+            self.job = _core.planned_job(*plan, layout, self._inputs, output, instruction_set, decode_upright)
+        else:
+            self.job = _core.deferred_job(*plan, self._inputs, output, instruction_set, decode_as_stored)
 
     def run_here(self) -> None:
         self.run_rest()

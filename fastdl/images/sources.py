@@ -3,6 +3,7 @@
 import contextlib
 import os
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -43,7 +44,7 @@ def _opened(path: str | bytes) -> Iterator[tuple[Image.Image, int]]:
         yield image, Image.Image.getexif(image).get(ExifTags.Base.Orientation, 1)
 
 
-def decode_with_pillow(path: str | bytes) -> NDArray[np.uint8]:
+def decode_upright(path: str | bytes) -> NDArray[np.uint8]:
     """Upright RGB or RGBX. As in OpenCV, alpha is dropped and 16-bit samples keep their high byte."""
     with _opened(path) as (image, orientation):
         if image.mode.startswith("I"):
@@ -52,8 +53,30 @@ def decode_with_pillow(path: str | bytes) -> NDArray[np.uint8]:
             image = image.convert("RGBA")
         if orientation in _UPRIGHT:
             image = image.transpose(_UPRIGHT[orientation])
-        pixels = image.tobytes("raw", "RGBX" if image.mode == "RGB" else "RGBA")
-        return np.frombuffer(pixels, np.uint8).reshape(image.height, image.width, 4)
+        return pixels_of(image)
+
+
+def pixels_of(image: Image.Image) -> NDArray[np.uint8]:
+    """Four bytes a pixel, from an RGB or RGBA image."""
+    pixels = image.tobytes("raw", "RGBX" if image.mode == "RGB" else "RGBA")
+    return np.frombuffer(pixels, np.uint8).reshape(image.height, image.width, 4)
+
+
+def decode_as_stored(path: str | bytes) -> NDArray[np.uint8]:
+    """The pixels that torchvision's default loader gives, under whatever settings and plug-ins Pillow has."""
+    with open(os.fsdecode(path), "rb") as file:
+        image = Image.open(file)
+        return pixels_of(image if image.mode == "RGB" else image.convert("RGB"))
+
+
+def stored_sizes(paths: list[Any]) -> list[list[int]]:
+    """Each file's (width, height), from its header. Zeros if it is unreadable: decoding it will say why."""
+    sizes = _core.peek_images(paths)[0].tolist()
+    for path, size in zip(paths, sizes, strict=True):
+        if not size[0] and os.path.isfile(path):
+            with contextlib.suppress(Exception), Image.open(path) as image:
+                size[:] = image.size
+    return sizes
 
 
 def _size_from_pillow(path: str) -> tuple[int, int]:

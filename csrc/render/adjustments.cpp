@@ -1,0 +1,92 @@
+#include "render/adjustments.h"
+
+namespace fastdl {
+namespace {
+
+void stretch(const long long* counts, unsigned char* table) {
+    int low = 0, high = 255;
+    while (!counts[low]) ++low;
+    while (!counts[high]) --high;
+    for (int i = 0; i < 256; ++i) table[i] = high > low ? std::clamp((i - low) * 255 / (high - low), 0, 255) : i;
+}
+
+// As in Pillow, the brightest level's pixels do not count towards the step.
+void equalize(const long long* counts, long long total, unsigned char* table) {
+    int high = 255;
+    while (!counts[high]) --high;
+    const long long step = (total - counts[high]) / 255;
+    long long below = step / 2;
+    for (int i = 0; i < 256; below += counts[i++]) table[i] = step ? std::min(below / step, 255LL) : i;
+}
+
+}  // namespace
+
+Adjustment::Adjustment(const Stage& stage, const View& other, const Kernels& kernels)
+    : stage_(stage), other_(other), kernels_(kernels) {
+    if (stage.kind == CONTRAST) {
+        long long sum = 0;
+        for (int y = 0; y < stage.height; ++y) sum += kernels.sum_luma(pixel_at(other, 0, y), stage.width);
+        plain_ = Pixel(double(sum) / stage.width / stage.height + .5) * 0x010101;
+    } else if (uses_tables(stage.kind)) {
+        make_tables();
+    }
+}
+
+// Neighbours are often alike, so they are counted apart: a count that was just written is slow to read.
+void Adjustment::count_levels(long long (*counts)[256]) const {
+    unsigned partial[2][3][256] = {};
+    for (int y = 0; y < stage_.height; ++y) {
+        const Pixel* row = pixel_at(other_, 0, y);
+        for (int x = 0; x < stage_.width; ++x)
+            for (int c = 0; c < 3; ++c) ++partial[x & 1][c][row[x] >> 8 * c & 255];
+    }
+    for (int c = 0; c < 3; ++c)
+        for (int i = 0; i < 256; ++i) counts[c][i] = partial[0][c][i] + partial[1][c][i];
+}
+
+void Adjustment::make_tables() {
+    long long counts[3][256];
+    if (starts_image(stage_.kind)) count_levels(counts);
+    const int value = int(std::clamp(stage_.values[0], 0., 256.));
+    for (int c = 0; c < 3; ++c) {
+        if (stage_.kind == AUTOCONTRAST)
+            stretch(counts[c], tables_[c]);
+        else if (stage_.kind == EQUALIZE)
+            equalize(counts[c], 1LL * stage_.width * stage_.height, tables_[c]);
+        else
+            for (int i = 0; i < 256; ++i) tables_[c][i] = stage_.kind == POSTERIZE ? i & value : i < value ? i : 255 - i;
+    }
+}
+
+void Adjustment::apply(Rect area, int y, Pixel* row, Pixel* spare) const {
+    const int columns = width(area);
+    const double* values = stage_.values;
+    const Mix mix{float(values[0]), float(values[1])};
+    if (starts_image(stage_.kind)) std::copy_n(pixel_at(other_, area.x0, y), columns, row);
+
+    if (uses_tables(stage_.kind)) {
+        for (int x = 0; x < columns; ++x)
+            row[x] = tables_[0][row[x] & 255] | tables_[1][row[x] >> 8 & 255] << 8 | tables_[2][row[x] >> 16 & 255] << 16;
+    } else if (stage_.kind == HSV) {
+        const Gain gains[] = {float(values[0]), float(values[1]), float(values[2])};
+        kernels_.hsv(row, columns, gains);
+    } else if (stage_.kind == HUE) {
+        kernels_.hue(row, columns, float(values[0]));
+    } else if (stage_.kind == BLEND) {
+        kernels_.blend(row, pixel_at(other_, area.x0, y), columns, mix);
+    } else if (stage_.kind == SATURATION) {
+        kernels_.saturate(row, columns, mix);
+    } else if (stage_.kind == SHARPNESS) {
+        // The image's outermost pixels stay as they are.
+        const int begin = std::max(area.x0, 1), end = std::min(area.x1, stage_.width - 1);
+        if (y == 0 || y == stage_.height - 1 || begin >= end) return;
+        kernels_.smooth(pixel_at(other_, begin, y), other_.stride, end - begin, spare + (begin - area.x0));
+        if (begin > area.x0) spare[0] = row[0];
+        if (end < area.x1) spare[columns - 1] = row[columns - 1];
+        kernels_.blend(row, spare, columns, mix);
+    } else {
+        kernels_.fade(row, plain_, columns, mix);
+    }
+}
+
+}  // namespace fastdl
