@@ -174,6 +174,39 @@ def test_harmless_blemishes_change_nothing_and_are_not_repaired(tmp_path, blemis
     assert path.read_bytes() == blemish(data)
 
 
+@pytest.mark.parametrize(
+    "blemish",
+    [
+        lambda d: d[:20] + b"ab" + d[20:],
+        lambda d: d[:11] + b"\2" + d[12:],
+        lambda d: d.replace(b"\0\x3f\0", b"\0\0\0", 1),
+    ],
+    ids=["stray bytes", "version", "scan parameters"],
+)
+def test_a_blemish_in_the_header_hides_no_damage(tmp_path, blemish):
+    data = blemish(jpeg_bytes())
+    (path := tmp_path / "a.jpg").write_bytes(data)
+    assert np.array_equal(decode(path), with_pillow(path))
+    path.write_bytes(data[: len(data) // 2] + data[-2:])
+    with pytest.raises(BadFileError, match="cut short"):
+        decode(path)
+
+
+def test_a_repeated_block_is_damage_but_long_padding_is_not(tmp_path):
+    data = jpeg_bytes()
+    (path := tmp_path / "a.jpg").write_bytes(data[:-2] + bytes(5000) + data[-2:])
+    assert np.array_equal(decode(path), with_pillow(io.BytesIO(data)))
+    path.write_bytes(data[:3000] + data[2000:])
+    with pytest.raises(BadFileError, match="damaged"):
+        decode(path)
+
+
+@pytest.mark.parametrize(("kind", "mode"), [("JPEG", "RGB"), ("JPEG", "CMYK"), ("WEBP", "RGB")])
+def test_xmp_turns_nothing(tmp_path, kind, mode):
+    path = save(tmp_path / "a", texture(53, 31), mode=mode, format=kind, xmp=b'<x tiff:Orientation="6"/>')
+    assert decode(path).shape == reference.read(path).shape == (31, 53, 3)
+
+
 def test_mutated_files_decode_or_raise(tmp_path):
     rng, outcomes = np.random.default_rng(0), 0
     exif = Image.Exif()

@@ -79,6 +79,17 @@ def test_an_edited_box_is_not_overruled_by_its_old_polygon(tmp_path):
     assert dataset[0][1][0, 1:4].tolist() == pytest.approx([7, 0.5, 0.5], abs=0.01)
 
 
+def test_removing_a_row_leaves_the_others_their_polygons(tmp_path):
+    write_pair(tmp_path, "a.png", np.zeros((90, 90, 3), np.uint8), "0 .1 .1 .3 .1 .2 .3\n1 .3 .5 .5 .3 .7 .5 .5 .7")
+    dataset = LoadImagesAndLabels(tmp_path / "images", 96, augment=True, hyp={**STILL, "degrees": 45})
+    results = []
+    for first in 0, 1:
+        dataset.labels[0] = dataset.labels[0][first:]
+        torch.manual_seed(0)
+        results.append(dataset[0][1][-1])
+    assert torch.equal(*results)
+
+
 def test_boxes_stay_finite_beyond_the_horizon(small):
     dataset = LoadImagesAndLabels(small, 64, augment=True, hyp=dict(perspective=0.05, degrees=180, shear=60, scale=1))
     targets = torch.cat([dataset[i % 22][1] for i in range(400)])

@@ -193,6 +193,21 @@ def test_a_patch_between_epochs_runs(small, monkeypatch, on_class):
     assert not any(batch[0].any() for batch in loader)
 
 
+def test_an_instances_getitem_and_the_yolov4_modules_functions_run(small, monkeypatch):
+    loader, dataset = yolov4.create_dataloader(small, 64, 8, 32, False)
+    stock = yolov4.load_image
+    monkeypatch.setattr(yolov4, "load_image", lambda self, i: (stock(self, i)[0] * 0, *stock(self, i)[1:]))
+    assert next(iter(loader))[0].unique().tolist() == [0, 114]
+    dataset.__getitem__ = lambda index: index
+    assert next(iter(fastdl.DataLoader(dataset, 3))).tolist() == [0, 1, 2]
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+def test_a_subset_confines_the_mosaics_of_an_override(small, workers):
+    part = torch.utils.data.Subset(Inverted(small, 64, augment=True), [3, 4, 5] * 4)
+    assert classes_in(fastdl.DataLoader(part, 4, collate_fn=Inverted.collate_fn, num_workers=workers)) == {3, 4, 5}
+
+
 def test_load_mosaic_is_the_samples_picture_and_boxes(small):
     dataset = yolov4.LoadImagesAndLabels(small, 64, augment=True, hyp={**STILL, "mosaic": 1, "scale": 0.5})
     torch.manual_seed(3)

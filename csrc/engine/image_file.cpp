@@ -93,6 +93,7 @@ bool ImageFile::fetch(const std::string& path) {
     if (!read_header(bytes_, header_)) throw BadFile("the JPEG is cut short");
     sound_ = sound_files.contains(stamp_);
     has_end_ = sound_ || check_scans(bytes_, header_);
+    if (header_.ordinary) tidy_header(const_cast<uint8_t*>(bytes_.data), bytes_.size, header_);  // our own buffer
     return header_.ordinary && turbojpeg_bound();
 }
 

@@ -9,7 +9,7 @@ namespace fastdl {
 namespace {
 
 enum Marker { SOF0 = 0xc0, SOF2 = 0xc2, DHT = 0xc4, JPG = 0xc8, DAC = 0xcc, SOF15 = 0xcf,
-              RST0 = 0xd0, SOI = 0xd8, EOI = 0xd9, SOS = 0xda, APP1 = 0xe1 };
+              RST0 = 0xd0, SOI = 0xd8, EOI = 0xd9, SOS = 0xda, APP0 = 0xe0, APP1 = 0xe1, APP14 = 0xee };
 
 int big16(const uint8_t* p) { return p[0] << 8 | p[1]; }
 
@@ -99,6 +99,18 @@ bool read_header(ByteSpan bytes, JpegHeader& header) {
         return true;
     }
     return false;
+}
+
+void tidy_header(uint8_t* data, size_t size, const JpegHeader& header) {
+    Segment segment;
+    for (size_t at = 2, end = 2; end <= header.first_scan && next_segment({data, size}, at, segment); end = at) {
+        std::memset(data + end, 0xff, segment.start - end);  // any number of these may precede a marker
+        uint8_t* body = data + segment.start + 4;
+        const size_t length = segment.body.size;
+        if (segment.marker == APP0 && length >= 6 && !std::memcmp(body, "JFIF", 5)) body[5] = 1;  // the version
+        if (segment.marker == APP14 && length >= 12 && !std::memcmp(body, "Adobe", 5) && body[11]) body[11] = 1;  // YCbCr
+        if (segment.marker == SOS && length >= 6 && !header.progressive) std::memcpy(body + length - 3, "\0\x3f", 3);
+    }
 }
 
 bool check_scans(ByteSpan bytes, const JpegHeader& header) {

@@ -35,6 +35,10 @@ inline bool is_jpeg(ByteSpan bytes) {
 // False if the bytes end before the first scan. Throws BadFile on a header that makes no sense.
 bool read_header(ByteSpan bytes, JpegHeader& header);
 
+// Mends, in memory, the blemishes of an ordinary file's header that libjpeg warns of and then ignores.
+// It reports only a file's first warning, so any of them would hide real damage further on.
+void tidy_header(uint8_t* data, size_t size, const JpegHeader& header);
+
 // Whether the scans are followed by an end marker. Throws BadFile past MAX_SCANS, and if there is
 // no end marker while whole scans are missing: a decoder would take such a file for complete.
 bool check_scans(ByteSpan bytes, const JpegHeader& header);

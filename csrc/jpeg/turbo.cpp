@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 
+#include <cstdio>
 #include <cstring>
 
 #include "io/file.h"
@@ -29,13 +30,24 @@ struct Api {
     int (*decompress)(void*, const uint8_t*, size_t, uint8_t*, int, int);
 } api;
 
-// By message: in some versions the error code still says "warning" after a fatal error.
-bool harmless(const char* message) {
-    for (const char* known : {"extraneous bytes before marker", "Invalid SOS parameters for sequential",
-                              "unknown JFIF revision", "Unknown Adobe color transform", "bad ICC marker",
-                              "Inconsistent progression sequence"})
-        if (std::strstr(message, known)) return true;
+// Whether the `count` bytes before the end marker are all alike.
+bool ends_in_padding(ByteSpan jpeg, size_t count) {
+    const uint8_t marker[] = {0xff, 0xd9};
+    const uint8_t *last = jpeg.data + jpeg.size, *end = jpeg.data;
+    for (; (end = std::search(end, last, marker, marker + 2)) != last; ++end)
+        if (size_t(end - jpeg.data) > count && std::equal(end - count, end - 1, end - count + 1)) return true;
     return false;
+}
+
+// By message: in some versions the error code still says "warning" after a fatal error.
+bool harmless(const char* message, ByteSpan jpeg) {
+    // Cameras leave a few bytes, or padding. Much unused data means that the decoder lost its place.
+    constexpr unsigned FEW = 64;
+    unsigned count, marker;
+    if (const char* text = std::strstr(message, "data: "))
+        if (std::sscanf(text, "data: %u extraneous bytes before marker %x", &count, &marker) == 2)
+            return count <= FEW || (marker == 0xd9 && ends_in_padding(jpeg, count));
+    return std::strstr(message, "Invalid SOS parameters for sequential") || std::strstr(message, "Inconsistent progression");
 }
 
 }  // namespace
@@ -73,7 +85,7 @@ bool TurboDecoder::decode(ByteSpan jpeg, int reduction, Rect area, Pixel* out, i
         if (status == 0) return;
         const char* message = api.error(handle_);
         if (std::strstr(message, "remature end")) throw BadFile("the JPEG is cut short");
-        if (!harmless(message)) throw BadFile(std::string("damaged JPEG: ") + message);
+        if (!harmless(message, jpeg)) throw BadFile(std::string("damaged JPEG: ") + message);
         quiet = false;
     };
     check(api.header(handle_, jpeg.data, jpeg.size));

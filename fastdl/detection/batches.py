@@ -67,19 +67,17 @@ def lay_out(
     always_load, held = dataset._overrides("load_image"), dataset.imgs
     for piece, (image, scene) in enumerate(zip(chosen, scenes.tolist(), strict=True)):
         if scene == FINISHED_MOSAIC:
-            pixels, corners = dataset.load_mosaic(image)
+            pixels, corners = dataset._method("load_mosaic")(image)
             inputs[piece] = packed_pixels(pixels, "load_mosaic's image")[..., ::-1]
             labels[piece] = _centre_rows(corners, pixels.shape[1], pixels.shape[0])
         elif always_load or (image < len(held) and held[image] is not None):
-            pixels, original[piece, ::-1], _ = dataset.load_image(image)
+            pixels, original[piece, ::-1], _ = dataset._method("load_image")(image)
             inputs[piece] = packed_pixels(pixels, "load_image's image")[..., ::-1]
         else:
             continue
         sizes[piece], fitted[piece] = pixels.shape[1::-1], True
 
-    rows = Ragged.of(labels)
-    if rows.data.shape[1:] != (5,):
-        raise ValueError(f"each of the data set's labels must have the shape (boxes, 5), not {np.shape(labels[0])}")
+    rows = _joined(labels)
     polygons = packed_polygons(dataset.segments, chosen) if settings.augment else Ragged.of([np.empty(0)] * len(chosen))
     count = len(rows.data)
     pieces = Pieces(
@@ -108,6 +106,13 @@ def lay_out(
         w, h, left, top = padded[sample]
         shapes[sample] = (h0, w0), ((h / h0, w / w0), (float(left), float(top)))
     return Layout(plan, inputs, pieces, shapes)
+
+
+def _joined(labels: list[NDArray[Any]]) -> Ragged:
+    rows = [item for item in labels if len(item)]
+    if wrong := {np.shape(item) for item in rows if np.shape(item)[1:] != (5,)}:
+        raise ValueError(f"each of the data set's labels must have the shape (boxes, 5), not {wrong.pop()}")
+    return Ragged.from_lengths(np.concatenate(rows or [np.empty((0, 5))]), list(map(len, labels)))
 
 
 def mosaic_scene(dataset: "LoadImagesAndLabels") -> int:

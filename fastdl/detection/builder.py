@@ -26,7 +26,7 @@ def create_dataloader(
     pad: float = 0.0,
     rect: bool = False,
     rank: int = -1,
-    workers: int = 8,
+    workers: int | None = 8,
     image_weights: bool = False,
     quad: bool = False,
     prefix: str = "",
@@ -40,7 +40,8 @@ def create_dataloader(
     dataset = LoadImagesAndLabels(
         path, imgsz, batch_size, augment, hyp, rect, image_weights, cache, single_cls, stride, pad, prefix=prefix
     )
-    return loader_for(dataset, shuffle, place, min(workers, cores_per_rank()), seed), dataset
+    threads = cores_per_rank() if workers is None else min(workers, cores_per_rank())
+    return loader_for(dataset, shuffle, place, threads, seed), dataset
 
 
 def shard_of(rank: int, world_size: int = 1) -> tuple[int, int] | None:

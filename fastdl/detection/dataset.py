@@ -175,7 +175,7 @@ class LoadImagesAndLabels(NativeDataset[batches.Sample]):
         settings = settings._replace(mosaic=1.0, mixup=0.0, hsv_h=0.0, hsv_s=0.0, hsv_v=0.0, fliplr=0.0, flipud=0.0)
         rules = self._profile.rules._replace(edge_margin=0.0)
         plan, inputs, pieces, _ = batches.lay_out(
-            self, [index], self._partners(), call_key(), 0, settings, rules, MOSAIC
+            self, [index], self._partners(self._among()), call_key(), 0, settings, rules, MOSAIC
         )
         return render_array(plan, inputs, _core.CHANNELS_LAST_BGR), pieces.rows[pieces.keep].astype(np.float32)
 
@@ -211,6 +211,8 @@ class LoadImagesAndLabels(NativeDataset[batches.Sample]):
         order = self.indices
         if len(self._current_labels()) != len(self.im_files) or len(self.shapes) != len(self.im_files):
             raise ValueError("the data set's im_files, labels and shapes must be changed together")
+        if self.rect and len(self.batch) != len(self.im_files):
+            raise ValueError("with rect=True, the data set's batch and batch_shapes must be changed with its im_files")
         try:
             images = [operator.index(order[index]) for index in indices]
         except IndexError:
@@ -227,9 +229,12 @@ class LoadImagesAndLabels(NativeDataset[batches.Sample]):
             return Picked(self.indices, among)
         return self.indices if self._profile.partners_follow_indices else range(len(self.im_files))
 
+    def _method(self, name: str) -> Any:
+        return getattr(self, name)
+
     def _overrides(self, name: str) -> bool:
         """True for a subclass's method, one set on the instance, or one patched into this class."""
-        return getattr(getattr(self, name), "__func__", None) is not _STOCK[name]
+        return getattr(self._method(name), "__func__", None) is not _STOCK[name]
 
     def _is_stock(self) -> bool:
         return not any(map(self._overrides, _STOCK))

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from fastdl._core import AREA, BILINEAR
 from fastdl._draws import Stream, below, open_stream, symmetric, symmetric_beta, unit
 from fastdl._jit import kernel, subkernel
-from fastdl.detection.boxes import Floats, warp_labels
+from fastdl.detection.boxes import Bounds, Floats, warp_labels
 from fastdl.detection.geometry import GREY, Rules, Warp, Window, draw_window, fitted_size, letterbox_size
 from fastdl.images.matrices import IDENTITY, inverse, mirror, product
 from fastdl.images.plan import Image, Plan, add_source, add_view, blend, lay_tile, resize, safe_reduction, scale_hsv
@@ -19,6 +19,7 @@ Flips = tuple[bool, bool]  # across, down
 # A sample is one scene, or two under mixup. A mosaic has four pieces, and the other scenes one.
 LETTERBOX, MOSAIC, FINISHED_MOSAIC = 0, 1, 2
 
+_POLYGONS_TRIED = 256  # for one row, so that time stays linear
 _CHOICE, _LAYOUT = 0, 1  # the purposes of a sample's two random streams
 
 
@@ -89,6 +90,25 @@ def _add_piece(plan: Plan, pieces: Pieces, piece: int, settings: Settings, rules
 
 
 @subkernel
+def _find_polygon(points: Floats, at: int, limit: int, box: Bounds) -> int:
+    """Where the points of the next polygon with these bounds start, or 0.
+
+    Going by bounds keeps polygons with their rows when a user has removed or edited some.
+    """
+    for _ in range(_POLYGONS_TRIED):
+        if at >= limit:
+            break
+        start, at = at + 1, at + 1 + 2 * int(points[at])
+        left, top, right, bottom = np.inf, np.inf, -np.inf, -np.inf
+        for p in range(start, at, 2):
+            left, right = min(left, points[p]), max(right, points[p])
+            top, bottom = min(top, points[p + 1]), max(bottom, points[p + 1])
+        if abs(left - box[0]) + abs(top - box[1]) + abs(right - box[2]) + abs(bottom - box[3]) < 1e-5:
+            return start
+    return 0
+
+
+@subkernel
 def _place_labels(pieces: Pieces, piece: int, image: Image, x: int, y: int) -> None:
     """Moves a piece's boxes and polygons to where its image lies on the canvas."""
     rows, points = pieces.rows, pieces.points
@@ -98,19 +118,11 @@ def _place_labels(pieces: Pieces, piece: int, image: Image, x: int, y: int) -> N
         y0, y1 = rows[r, 2] - rows[r, 4] / 2, rows[r, 2] + rows[r, 4] / 2
         rows[r, 1], rows[r, 3] = x0 * image.width + x, x1 * image.width + x
         rows[r, 2], rows[r, 4] = y0 * image.height + y, y1 * image.height + y
-        if at == limit:
-            continue
-        # A polygon belongs to the row that has its bounds, so a box that the user has edited stays as edited.
-        end = at + 1 + 2 * int(points[at])
-        left, top, right, bottom = np.inf, np.inf, -np.inf, -np.inf
-        for p in range(at + 1, end, 2):
-            left, right = min(left, points[p]), max(right, points[p])
-            top, bottom = min(top, points[p + 1]), max(bottom, points[p + 1])
-        if abs(left - x0) + abs(top - y0) + abs(right - x1) + abs(bottom - y1) < 1e-5:
-            for p in range(at + 1, end, 2):
+        if start := _find_polygon(points, at, limit, (x0, y0, x1, y1)):
+            at = start + 2 * int(points[start - 1])
+            for p in range(start, at, 2):
                 points[p], points[p + 1] = points[p] * image.width + x, points[p + 1] * image.height + y
-            pieces.spans[r, 0], pieces.spans[r, 1] = at + 1, end
-            at = end
+            pieces.spans[r, 0], pieces.spans[r, 1] = start, at
 
 
 @subkernel

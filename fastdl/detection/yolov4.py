@@ -1,6 +1,7 @@
 """The names and behaviour of PyTorch_YOLOv4's `utils/datasets.py` (branch u5)."""
 
 import contextlib
+import functools
 import hashlib
 import os
 from collections.abc import Iterable, Iterator, Sequence
@@ -37,6 +38,12 @@ img_formats = list(YOLOV4.suffixes)
 class LoadImagesAndLabels(yolov5.LoadImagesAndLabels):
     _profile = YOLOV4
 
+    def _method(self, name: str) -> Any:
+        """u5's users replace these two in the module."""
+        if name in ("load_image", "load_mosaic") and globals()[name] is not _FUNCTIONS[name]:
+            return functools.partial(globals()[name], self)
+        return super()._method(name)
+
     def cache_labels(self, path: Location = "labels.cache") -> dict[str, Any]:
         """{image: [labels, (width, height)]}, and a "hash". `path` is not written: the scan has its own cache."""
         sizes = map(tuple, self.shapes.tolist())
@@ -46,6 +53,7 @@ class LoadImagesAndLabels(yolov5.LoadImagesAndLabels):
 
 load_image = LoadImagesAndLabels.load_image
 load_mosaic = LoadImagesAndLabels.load_mosaic
+_FUNCTIONS = {"load_image": load_image, "load_mosaic": load_mosaic}
 
 
 def create_dataloader(

@@ -10,27 +10,11 @@ from fastdl.images.folder import ImageFolder, engine_helps, has_stock_items, rea
 from fastdl.images.folder_batch import FolderBatch, leaves
 from fastdl.images.program import program_for
 from fastdl.images.stock import name_of
-from fastdl.loader.native import NativeDataset
+from fastdl.loader.native import NativeDataset, StandIn
 
 
-class Adopted(NativeDataset[Any]):
-    """Stands in for a user's data set, whose attributes it reads and writes, as a `worker_init_fn` may."""
-
-    _source: Any
-
-    def __init__(self, source: Any) -> None:
-        vars(self)["_source"] = source
-
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("__") or name == "_source":
-            raise AttributeError(name)
-        return getattr(self._source, name)
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        setattr(self._source, name, value)
-
-    def __len__(self) -> int:
-        return len(self._source)
+class Adopted(StandIn, NativeDataset[Any]):
+    """A native data set with the items of a user's image folders."""
 
     def __getitem__(self, index: int) -> Any:
         return self.__getitems__([index])[0]

@@ -38,10 +38,12 @@ def _opened(path: str | bytes) -> Iterator[tuple[Image.Image, int]]:
             raise ValueError(f"more than the limit of {_core.MAX_PIXELS} pixels")
         if image.mode in ("I", "F") and (image.format, image.mode) != ("PPM", "I"):
             raise ValueError("its signed or 32-bit samples have no agreed range; save it with 8 or 16 bits")
-        # Pillow turns a TIFF itself as it loads, and leaves no tag. PNG's own getexif decodes the file.
         if image.format == "TIFF":
-            image.load()
-        yield image, Image.Image.getexif(image).get(ExifTags.Base.Orientation, 1)
+            image.load()  # Pillow turns it as it loads
+        # Not getexif, which also follows XMP, as OpenCV does not, and decodes a PNG.
+        exif = Image.Exif()
+        exif.load(image.info.get("exif", b""))
+        yield image, exif.get(ExifTags.Base.Orientation, 1)
 
 
 def decode_upright(path: str | bytes) -> NDArray[np.uint8]:

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import torch
@@ -13,6 +14,8 @@ if TYPE_CHECKING:  # importing Numba is left to the pipelines
     from fastdl.images.render import Rendering
 
 Item = TypeVar("Item")
+
+_confinement: ContextVar[tuple[Any, Sequence[int] | None]] = ContextVar("confinement", default=(None, None))
 
 
 class Samples(list[Any]):
@@ -70,8 +73,13 @@ class NativeDataset(Dataset[Item]):
         """The length of the runs of indices that a shuffle must keep whole."""
         return 1
 
+    def _among(self) -> Sequence[int] | None:
+        """The items that a sample may mix in, in a call that was not told."""
+        base, among = _confinement.get()
+        return among if base is self else None
+
     def _load(self, indices: Sequence[int]) -> Samples:
-        batch = self._plan(indices, call_key(), 0)
+        batch = self._plan(indices, call_key(), 0, self._among())
         memory = torch.empty(0, dtype=torch.uint8, device="cpu")
         if get_worker_info() is not None and len(indices) > 1:
             # As default_collate does: torch would otherwise copy the batch to send it.
@@ -85,7 +93,42 @@ class NativeDataset(Dataset[Item]):
         return self._load([index])[0]
 
     def __getitems__(self, indices: Sequence[int]) -> list[Item]:
-        return self._load(indices) if len(indices) and self._is_stock() else [self[index] for index in indices]
+        return self._load(indices) if len(indices) and self._is_stock() else list(map(self.__getitem__, indices))
+
+
+class StandIn:
+    """Takes the place of a user's data set, whose attributes it reads and writes, as a `worker_init_fn` may."""
+
+    _source: Any
+
+    def __init__(self, source: Any) -> None:
+        vars(self)["_source"] = source
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__") or name == "_source":
+            raise AttributeError(name)
+        return getattr(self._source, name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        setattr(self._source, name, value)
+
+    def __len__(self) -> int:
+        return len(self._source)
+
+
+class Confined(StandIn, Dataset[Any]):
+    """A Subset of a native data set that runs a user's code. That code's own calls also mix in only the Subset's items."""
+
+    def __getitem__(self, index: int) -> Any:
+        return self.__getitems__([index])[0]
+
+    def __getitems__(self, indices: Sequence[int]) -> list[Any]:
+        base, _, among = _unwrapped(self._source, [])
+        token = _confinement.set((base, among))
+        try:
+            return self._source.__getitems__(indices)
+        finally:
+            _confinement.reset(token)
 
 
 class Picked(Sequence[int]):
@@ -108,11 +151,16 @@ def native_base(dataset: Dataset[Any]) -> NativeDataset[Any] | None:
     return dataset if isinstance(dataset, NativeDataset) else None
 
 
-def plan_batch(dataset: Dataset[Any], indices: Sequence[int], key: int, position: int) -> PlannedBatch:
+def _unwrapped(dataset: Any, indices: Sequence[int]) -> tuple[NativeDataset[Any], Sequence[int], Sequence[int] | None]:
+    """The data set within any Subsets, the indices as its own, and all of those that the Subsets hold."""
     among: Sequence[int] | None = None
     while type(dataset) is Subset:
         indices = [dataset.indices[index] for index in indices]
         among = dataset.indices if among is None else Picked(dataset.indices, among)
         dataset = dataset.dataset
-    assert isinstance(dataset, NativeDataset)
-    return dataset._plan(indices, key, position, among)
+    return dataset, indices, among
+
+
+def plan_batch(dataset: Dataset[Any], indices: Sequence[int], key: int, position: int) -> PlannedBatch:
+    base, indices, among = _unwrapped(dataset, indices)
+    return base._plan(indices, key, position, among)

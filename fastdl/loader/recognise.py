@@ -5,7 +5,7 @@ from typing import Any
 
 from torch.utils.data import ConcatDataset, Dataset, Subset
 
-from fastdl.loader.native import native_base
+from fastdl.loader.native import Confined, native_base
 
 _FOLDER_CLASSES = {("torchvision.datasets.folder", "DatasetFolder"), ("fastdl.images.folder", "ImageFolder")}
 
@@ -39,4 +39,5 @@ def recognise(dataset: Dataset[Any]) -> Recognition:
         return Recognition(None, dataset)
     if base._is_stock():
         return Recognition(dataset, dataset)
-    return Recognition(None, dataset, [f"{type(base).__name__} has an override, which runs as written."])
+    fallback = dataset if base is dataset else Confined(dataset)
+    return Recognition(None, fallback, [f"{type(base).__name__} has an override, which runs as written."])
