@@ -27,6 +27,8 @@ PYBIND11_MODULE(_core, module) {
     bind_plan(module);
     bind_jobs(module);
     bind_scan(module);
+    bind_collate(module);
+    bind_gather(module);
     module.def("bind_turbojpeg", [](py::handle library) { return bind_turbojpeg(file_name(library)); });
     module.def("instruction_sets", [] {
         std::vector<std::string> names;

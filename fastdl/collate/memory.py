@@ -1,0 +1,56 @@
+"""Where the tensors of a batch get their memory."""
+
+import math
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+
+import torch
+from torch.utils.data import get_worker_info
+
+
+class _Target(threading.local):
+    allocate: Callable[[int], torch.Tensor] | None = None
+    min_bytes = 0
+
+
+_target = _Target()
+
+
+@contextmanager
+def collate_into(allocate: Callable[[int], torch.Tensor], *, min_bytes: int = 4096) -> Iterator[None]:
+    """Makes fastdl's collates, on this thread, put each tensor of `min_bytes` or more in `allocate(nbytes)`.
+
+    That returns a flat uint8 CPU tensor of at least `nbytes`, aligned to 64 bytes. Smaller tensors get ordinary memory.
+    """
+    outer = _target.allocate, _target.min_bytes
+    _target.allocate, _target.min_bytes = allocate, max(min_bytes, 1)
+    try:
+        yield
+    finally:
+        _target.allocate, _target.min_bytes = outer
+
+
+def is_redirected() -> bool:
+    return _target.allocate is not None
+
+
+def empty_batch(shape: Sequence[int], dtype: torch.dtype) -> torch.Tensor:
+    allocate = _target.allocate
+    if allocate is None and get_worker_info() is None:
+        return torch.empty(shape, dtype=dtype)
+    nbytes = math.prod(shape) * dtype.itemsize
+    if allocate is None and nbytes:
+        # torch would otherwise copy the batch in order to send it.
+        storage = torch.UntypedStorage._new_shared(nbytes)  # type: ignore[no-untyped-call]
+        return torch.empty(0, dtype=dtype).set_(storage, 0, shape)
+    if allocate is None or nbytes < _target.min_bytes:
+        return torch.empty(shape, dtype=dtype)
+    memory = allocate(nbytes)
+    if not (
+        isinstance(memory, torch.Tensor)
+        and (memory.dtype, memory.is_cpu, memory.stride()) == (torch.uint8, True, (1,))
+        and len(memory) >= nbytes
+    ):
+        raise ValueError(f"allocate({nbytes}) must return a flat uint8 CPU tensor of at least that size")
+    return memory[:nbytes].view(dtype).view(shape)
