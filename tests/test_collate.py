@@ -110,7 +110,7 @@ def seeded():
 @pytest.fixture(params=["table", "capsules"])
 def each_bridge(request, monkeypatch):
     if request.param == "capsules":
-        older = _core.Torch(None, bridge._dtypes(), bridge.empty_batch)
+        older = _core.Torch(None, bridge._dtypes(), bridge.allocator)
         monkeypatch.setattr(
             default, "_COLLATOR", _core.Collator(older, stock, default._other_leaf, default._other_container)
         )

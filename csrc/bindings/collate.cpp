@@ -22,30 +22,35 @@ class Collator {
 public:
     Collator(const Torch& torch, py::module_ stock, py::object other_leaf, py::object other_container)
         : torch_(torch),
+          stock_collate_(stock.attr("collate")),
           tensor_fn_(stock.attr("collate_tensor_fn")),
           array_fn_(stock.attr("collate_numpy_array_fn")),
           scalar_fn_(stock.attr("collate_numpy_scalar_fn")),
           float_fn_(stock.attr("collate_float_fn")),
           int_fn_(stock.attr("collate_int_fn")),
+          text_fn_(stock.attr("collate_str_fn")),
+          stack_(py::module_::import("torch").attr("stack")),
           other_leaf_(other_leaf),
           other_container_(other_container) {}
 
     py::object collate(py::handle batch, const py::dict& fn_map) const {
         if (!(PyList_Check(batch.ptr()) || PyTuple_Check(batch.ptr())) || !py::len(batch)) {
-            throw py::type_error("batch must be a list or tuple of at least one sample");
+            return stock_collate_(batch, py::arg("collate_fn_map") = fn_map);
         }
+        const py::object fn = function_for(checked(PySequence_GetItem(batch.ptr(), 0)), fn_map);
+        if (fn.is(text_fn_)) return py::reinterpret_borrow<py::object>(batch);
         const py::tuple samples = snapshot(batch);
         if (!samples.size()) throw py::type_error("batch yields no samples");
-        if (const py::object fn = function_for(item(samples, 0), fn_map)) {
+        if (fn) {
             const py::object result = leaf(samples, fn, fn_map);
-            return result ? result : other_leaf_(batch, fn_map, fn);
+            return result ? result : call(other_leaf_, batch, fn_map, fn);
         }
         if (Py_EnterRecursiveCall(" while collating")) throw py::error_already_set();
         struct Level {
             ~Level() { Py_LeaveRecursiveCall(); }
         } level;
         const py::object result = PyDict_CheckExact(item(samples, 0).ptr()) ? dicts(samples, fn_map) : sequences(samples, fn_map);
-        return result ? result : other_container_(batch, fn_map);
+        return result ? result : call(other_container_, batch, fn_map);
     }
 
 private:
@@ -62,7 +67,7 @@ private:
 
     py::object leaf(const py::tuple& samples, py::handle fn, const py::dict& fn_map) const {
         PyObject* first = item(samples, 0).ptr();
-        if (fn.is(tensor_fn_)) return stack(samples, &Torch::view_tensor);
+        if (fn.is(tensor_fn_)) return tensors(samples);
         // torch turns arrays into tensors, and looks those up again.
         if (fn.is(array_fn_) && PyDict_GetItem(fn_map.ptr(), torch_.tensor_type.ptr()) == tensor_fn_.ptr()) {
             return stack(samples, &Torch::view_array);
@@ -72,6 +77,14 @@ private:
         if (fn.is(int_fn_) && PyLong_CheckExact(first)) return numbers<int64_t>(samples, PyLong_AsLongLong);
         if (fn.is(int_fn_) && PyBool_Check(first)) return numbers<uint8_t>(samples, PyObject_IsTrue);
         return fn.is(scalar_fn_) && PyObject_CheckBuffer(first) ? numpy_scalars(samples) : py::object();
+    }
+
+    py::object tensors(const py::tuple& samples) const {
+        if (py::object result = stack(samples, &Torch::view_tensor)) return result;
+        // This is all that torch's function would do with such a first sample.
+        View first;
+        const bool is_plain = torch_.allocates_as_usual() && torch_.view_tensor(item(samples, 0), first);
+        return is_plain ? call(stack_, samples) : py::object();
     }
 
     py::object stack(const py::tuple& samples, bool (Torch::*view_of)(py::handle, View&) const) const {
@@ -154,7 +167,7 @@ private:
     }
 
     Torch torch_;
-    py::object tensor_fn_, array_fn_, scalar_fn_, float_fn_, int_fn_, other_leaf_, other_container_;
+    py::object stock_collate_, tensor_fn_, array_fn_, scalar_fn_, float_fn_, int_fn_, text_fn_, stack_, other_leaf_, other_container_;
 };
 
 // Dense arrays of one type and rank, whose sizes may differ.

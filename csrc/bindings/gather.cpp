@@ -47,6 +47,13 @@ public:
         return true;
     }
 
+    // A shuffled look-up in a long list misses the cache twice: for the slot, then for the number it points to.
+    void prefetch(int64_t position, bool number) const {
+        if (!is_list_ || !wrap(position, size)) return;
+        PyObject** slot = PySequence_Fast_ITEMS(object_.ptr()) + position;
+        __builtin_prefetch(number ? reinterpret_cast<char*>(*slot) + sizeof(PyObject) : reinterpret_cast<char*>(slot));
+    }
+
     int64_t size = 0;
 
 private:
@@ -131,6 +138,9 @@ private:
         if (node.ends.empty()) {
             Indices chosen;
             if (!chosen.open(torch_, node.dataset.attr(indices_))) return false;
+            for (const bool number : {false, true}) {
+                for (const Wanted& one : wanted) chosen.prefetch(one.index, number);
+            }
             for (Wanted& one : wanted) {
                 if (!chosen.get(one.index, numpy_integer_, one.index)) return false;
             }

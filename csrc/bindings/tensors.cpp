@@ -25,15 +25,17 @@ bool View::matches(const View& other, size_t first_axis) const {
 }
 
 Shape View::times(size_t count, size_t first_axis) const {
-    Shape shape{int64_t(count)};
-    for (size_t axis = first_axis; axis < rank; ++axis) shape.push_back(axes[axis].size);
+    Shape shape(1 + rank - first_axis, int64_t(count));
+    for (size_t axis = first_axis; axis < rank; ++axis) shape[1 + axis - first_axis] = axes[axis].size;
     return shape;
 }
 
-Torch::Torch(py::object exchange, py::dict dtypes, py::object empty)
+Torch::Torch(py::object exchange, py::dict dtypes, py::object allocator)
     : tensor_type(py::module_::import("torch").attr("Tensor")),
       dtypes_(dtypes),
-      empty_(empty),
+      allocator_(allocator),
+      empty_(py::module_::import("torch").attr("empty")),
+      empty_keywords_(py::make_tuple(interned("size"), interned("dtype"))),
       to_dlpack_(py::module_::import("torch.utils.dlpack").attr("to_dlpack")),
       threads_(py::module_::import("torch").attr("get_num_threads")),
       is_neg_(tensor_type.attr("is_neg")),
@@ -74,12 +76,13 @@ bool Torch::describe(py::handle tensor, View& view) const {
 }
 
 bool Torch::view_tensor(py::handle object, View& view) const {
-    const auto holds = [&](const py::object& test) {
-        return checked(PyObject_CallOneArg(test.ptr(), object.ptr())).ptr() == Py_True;
-    };
     if (!py::type::handle_of(object).is(tensor_type)) return false;
     if (checked(PyObject_GetAttr(object.ptr(), requires_grad_.ptr())).ptr() == Py_True) return false;
-    return describe(object, view) && !holds(is_neg_) && !(view.code == dlpack::COMPLEX && holds(is_conj_));
+    if (!describe(object, view)) return false;
+    if (view.code == dlpack::COMPLEX) return call(is_conj_, object).ptr() == Py_False && call(is_neg_, object).ptr() == Py_False;
+    // Asking costs more than all the rest. A lazily negated tensor is the imaginary part of a conjugate, so it has gaps.
+    if (view.code != dlpack::FLOAT || (view.count() > 1 && view.is_dense())) return true;
+    return call(is_neg_, object).ptr() == Py_False;
 }
 
 bool Torch::view_array(py::handle object, View& view) const {
@@ -115,7 +118,8 @@ py::object Torch::dtype_of(py::handle object) const {
 py::object Torch::allocate(const Shape& shape, py::handle dtype, View& view) const {
     const py::tuple sizes(shape.size());
     for (size_t axis = 0; axis < shape.size(); ++axis) sizes[axis] = py::int_(shape[axis]);
-    py::object tensor = empty_(sizes, dtype);
+    PyObject* arguments[] = {sizes.ptr(), dtype.ptr()};
+    py::object tensor = checked(PyObject_Vectorcall(call(allocator_).ptr(), arguments, 0, empty_keywords_.ptr()));
     if (!describe(tensor, view) || !view.is_dense() || !view.rank || view.times(size_t(view.axes[0].size), 1) != shape) {
         throw py::value_error("the memory for a batch must be a contiguous CPU tensor of the size asked for");
     }

@@ -31,6 +31,18 @@ struct Exchange {
 
 }  // namespace dlpack
 
+inline py::object checked(PyObject* result) {
+    if (!result) throw py::error_already_set();
+    return py::reinterpret_steal<py::object>(result);
+}
+
+// Unlike pybind11's call, it builds no tuple: a batch of small samples takes only a microsecond or two.
+template <class... Arguments>
+py::object call(py::handle function, const Arguments&... arguments) {
+    PyObject* stack[] = {arguments.ptr()..., nullptr};
+    return checked(PyObject_Vectorcall(function.ptr(), stack, sizeof...(arguments), nullptr));
+}
+
 using Shape = std::vector<int64_t>;
 
 // Valid while its object lives.
@@ -54,8 +66,8 @@ struct View {
 
 class Torch {
 public:
-    // The arguments are described where fastdl.collate passes them.
-    Torch(py::object exchange, py::dict dtypes, py::object empty);
+    // `allocator()` gives torch.empty, or a function to call in its place.
+    Torch(py::object exchange, py::dict dtypes, py::object allocator);
 
     // False for anything whose values are not simply its bytes in main memory.
     bool view_tensor(py::handle object, View& view) const;
@@ -69,6 +81,8 @@ public:
 
     // torch shares the copy of so large a sample among its threads, and is then the faster.
     bool copies_in_parallel(size_t elements) const { return elements > 32768 && threads_().cast<int>() > 1; }
+
+    bool allocates_as_usual() const { return call(allocator_).is(empty_); }
 
     // A new tensor, which `write(char*)` fills and must not touch Python to do so.
     template <class Write>
@@ -93,13 +107,8 @@ private:
 
     const dlpack::Exchange* exchange_ = nullptr;
     py::dict dtypes_;
-    py::object empty_, to_dlpack_, threads_, is_neg_, is_conj_, requires_grad_, dtype_;
+    py::object allocator_, empty_, empty_keywords_, to_dlpack_, threads_, is_neg_, is_conj_, requires_grad_, dtype_;
 };
-
-inline py::object checked(PyObject* result) {
-    if (!result) throw py::error_already_set();
-    return py::reinterpret_steal<py::object>(result);
-}
 
 inline py::object interned(const char* name) { return checked(PyUnicode_InternFromString(name)); }
 

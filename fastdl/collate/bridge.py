@@ -8,7 +8,7 @@ from torch._C import _len_torch_dispatch_stack, _len_torch_function_stack
 from torch.autograd import forward_ad
 
 from fastdl import _core
-from fastdl.collate.memory import empty_batch
+from fastdl.collate.memory import allocator
 
 
 def _dtypes() -> dict[Any, torch.dtype]:
@@ -22,7 +22,7 @@ def _dtypes() -> dict[Any, torch.dtype]:
 
 
 # DLPack's table of C functions describes a tensor without making objects. A torch without it is asked for capsules.
-TORCH = _core.Torch(getattr(torch.Tensor, "__dlpack_c_exchange_api__", None), _dtypes(), empty_batch)
+TORCH = _core.Torch(getattr(torch.Tensor, "__dlpack_c_exchange_api__", None), _dtypes(), allocator)
 
 
 def is_intercepted() -> bool:

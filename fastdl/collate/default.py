@@ -18,14 +18,13 @@ FnMap = dict[Any, Callable[..., Any]]
 
 def default_collate(batch: Any) -> Any:
     """Gives the results and errors of `torch.utils.data.default_collate`, and follows its `default_collate_fn_map`."""
-    fn_map = stock.default_collate_fn_map
-    if type(batch) is not list and isinstance(batch, list):
-        fn_map = _with_rendered_images(batch, fn_map)
-    return collate_with(batch, fn_map)
+    return collate_with(batch, stock.default_collate_fn_map)
 
 
 def collate_with(batch: Any, fn_map: FnMap) -> Any:
-    if not (isinstance(batch, (list, tuple)) and batch) or is_intercepted():
+    if type(batch) is not list and isinstance(batch, list):
+        fn_map = _with_rendered_images(batch, fn_map)
+    if is_intercepted():
         return stock.collate(batch, collate_fn_map=fn_map)
     return _COLLATOR.collate(batch, fn_map)
 

@@ -35,17 +35,19 @@ def is_redirected() -> bool:
     return _target.allocate is not None
 
 
-def empty_batch(shape: Sequence[int], dtype: torch.dtype) -> torch.Tensor:
+def allocator() -> Callable[..., torch.Tensor]:
+    return torch.empty if _target.allocate is None and get_worker_info() is None else empty_batch
+
+
+def empty_batch(size: Sequence[int], dtype: torch.dtype) -> torch.Tensor:
     allocate = _target.allocate
-    if allocate is None and get_worker_info() is None:
-        return torch.empty(shape, dtype=dtype)
-    nbytes = math.prod(shape) * dtype.itemsize
-    if allocate is None and nbytes:
+    nbytes = math.prod(size) * dtype.itemsize
+    if allocate is None and nbytes and get_worker_info() is not None:
         # torch would otherwise copy the batch in order to send it.
         storage = torch.UntypedStorage._new_shared(nbytes)  # type: ignore[no-untyped-call]
-        return torch.empty(0, dtype=dtype).set_(storage, 0, shape)
+        return torch.empty(0, dtype=dtype).set_(storage, 0, size)
     if allocate is None or nbytes < _target.min_bytes:
-        return torch.empty(shape, dtype=dtype)
+        return torch.empty(size=size, dtype=dtype)
     memory = allocate(nbytes)
     if not (
         isinstance(memory, torch.Tensor)
@@ -53,4 +55,4 @@ def empty_batch(shape: Sequence[int], dtype: torch.dtype) -> torch.Tensor:
         and len(memory) >= nbytes
     ):
         raise ValueError(f"allocate({nbytes}) must return a flat uint8 CPU tensor of at least that size")
-    return memory[:nbytes].view(dtype).view(shape)
+    return memory[:nbytes].view(dtype).view(size)
