@@ -1,5 +1,7 @@
 """Samplers."""
 
 from fastdl.samplers.epoch import EpochSampler
+from fastdl.samplers.evaluation import EvaluationBatchSampler, EvaluationSampler
+from fastdl.samplers.sharded import ShardedBatchSampler, ShardedSampler
 
-__all__ = ["EpochSampler"]
+__all__ = ["EpochSampler", "EvaluationBatchSampler", "EvaluationSampler", "ShardedBatchSampler", "ShardedSampler"]

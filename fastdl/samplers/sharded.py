@@ -1,0 +1,188 @@
+"""One sampler's order, dealt out to the ranks."""
+
+import copy
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sized
+from dataclasses import dataclass
+from itertools import chain, cycle, islice
+from typing import Any
+
+import numpy as np
+from torch.utils.data import DistributedSampler, Sampler
+
+from fastdl._keys import derive_key
+from fastdl.samplers.agreement import CommonRandomness, layers, ranks_agree
+from fastdl.samplers.epoch import EpochSampler
+from fastdl.samplers.rank import RankSampler
+
+_VERSION = 1
+_DRAWN_AHEAD = 1024  # indices; exchanging the generators for each would cost more than most samplers do
+_built: Counter[str] = Counter()  # tells apart samplers that look alike, in the same way on every rank
+
+
+@dataclass
+class _Place:
+    """How far a pass has come, and what the source's own state was at its start."""
+
+    source: Any
+    position: int = 0
+    finished: bool = False
+
+
+class ShardedSampler(RankSampler):
+    """Gives this rank every `num_replicas`-th item of any sampler, finite or endless, and all ranks equally many.
+
+    A short last round is filled from the order's head, or dropped with `drop_last`. While `sampler` runs, the global
+    generators of torch, NumPy and `random`, and the `generator` of torch's own samplers, follow from `seed` and the
+    epoch, so that the ranks agree. Every pass is the next epoch, unless `set_epoch` names another.
+    """
+
+    def __init__(
+        self,
+        sampler: Iterable[Any],
+        num_replicas: int | None = None,
+        rank: int | None = None,
+        *,
+        seed: int = 0,
+        drop_last: bool = False,
+    ) -> None:
+        super().__init__(num_replicas, rank)
+        if not isinstance(sampler, Iterable) or (isinstance(sampler, Iterator) and not isinstance(sampler, Sampler)):
+            raise TypeError(f"sampler must be an iterable that can start again, not {type(sampler).__name__}")
+        if not isinstance(seed, (int, np.integer)):
+            raise TypeError(f"seed must be an integer, the same on every rank, not {seed!r}")
+        for layer in layers(sampler):
+            if isinstance(layer, (DistributedSampler, EpochSampler)) and layer.num_replicas > 1:
+                raise ValueError(f"sampler is already sharded by its {type(layer).__name__}")
+            if isinstance(layer, EpochSampler) and layer.seed is None:
+                layer.seed = derive_key("sharded order", seed)
+        self.source = sampler  # not `sampler`: a loader would take that for a layer whose epoch it must set
+        self.seed = int(seed)
+        self.drop_last = bool(drop_last)
+        self._latest: _Place | None = None  # None until `epoch` has had a pass
+        self._resuming = False
+        self._passes = 0
+        kind = f"{type(sampler).__name__}/{self.seed}"
+        _built[kind] += 1
+        self._name = f"{kind}/{_built[kind]}"
+
+    def set_epoch(self, epoch: int) -> None:
+        """Naming the epoch of a state that has just been loaded keeps the place in it."""
+        if not (self._resuming and epoch == self.epoch):
+            self.epoch, self._latest, self._resuming = int(epoch), None, False
+        self._forward_epoch()
+
+    def __len__(self) -> int:
+        if not isinstance(self.source, Sized):
+            raise TypeError(f"a sharded {type(self.source).__name__} has no length, because it has none itself")
+        rounds, rest = divmod(len(self.source), self.num_replicas)
+        return rounds + bool(rest and not self.drop_last)
+
+    def __iter__(self) -> Iterator[Any]:
+        # A generator, because torch's loader makes an iterator that it never starts.
+        self._refuse_second_sharding()
+        if self._latest and not self._resuming:
+            self.epoch += 1
+        place = self._latest if self._latest and self._resuming else _Place(self._source_state())
+        self._latest, self._resuming = place, False
+        self._forward_epoch()
+        for item in islice(self._dealt(chain.from_iterable(self._chunks())), place.position, None):
+            place.position += 1
+            yield item
+        place.source, place.finished = self._source_state(), True
+
+    def state_dict(self) -> dict[str, Any]:
+        """The place after the items yielded so far. It is the same on every rank."""
+        place = self._latest or _Place(self._source_state())
+        return {"version": _VERSION, "seed": self.seed, "epoch": self.epoch, "ranks": self.num_replicas, **vars(place)}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """The next pass draws the same order again and goes on from there. After a finished one, it is the next."""
+        if state.get("version") != _VERSION:
+            raise ValueError(f"state must be version {_VERSION} of a ShardedSampler's state_dict()")
+        self.seed, self.epoch = state["seed"], state["epoch"]
+        # With another number of ranks, rounding down repeats a few items and skips none.
+        position = state["position"] * state["ranks"] // self.num_replicas
+        self._latest, self._resuming = _Place(state["source"], position, state["finished"]), not state["finished"]
+        if state["source"] is not None:
+            self.source.load_state_dict(copy.deepcopy(state["source"]))  # type: ignore[attr-defined]
+
+    def _source_state(self) -> Any:
+        source: Any = self.source
+        return copy.deepcopy(source.state_dict()) if hasattr(source, "load_state_dict") else None
+
+    def _forward_epoch(self) -> None:
+        for layer in layers(self.source):
+            if hasattr(layer, "set_epoch"):
+                layer.set_epoch(self.epoch)
+
+    def _chunks(self) -> Iterator[list[Any]]:
+        randomness = CommonRandomness(self.source, derive_key("sharded", self.seed, self.epoch))
+        with randomness.in_force():
+            items = iter(self.source)
+            chunk = _draw(items)
+        self._passes += 1
+        try:
+            length = len(self.source)  # type: ignore[arg-type]
+        except (TypeError, NotImplementedError, OverflowError):
+            length = None
+        if not ranks_agree(f"{self._name}/{self.epoch}/{self._passes}", [length, chunk], self.num_replicas):
+            raise RuntimeError(
+                f"{type(self.source).__name__} gives rank {self.rank} another order than the other ranks, so they "
+                "would repeat and miss samples. Give it the same data, and its own generator the same seed, on each"
+            )
+        while chunk:
+            yield chunk
+            with randomness.in_force():
+                chunk = _draw(items)
+
+    def _dealt(self, items: Iterator[Any]) -> Iterator[Any]:
+        rank, ranks = self.rank, self.num_replicas
+        head = turn = list(islice(items, ranks))
+        while len(turn) == ranks:
+            yield turn[rank]
+            turn = list(islice(items, ranks))
+        if turn and not self.drop_last:
+            yield next(islice(chain(turn, cycle(head)), rank, None))
+
+
+def _draw(items: Iterator[Any]) -> list[Any]:
+    chunk, indices = [], 0
+    for item in items:
+        is_batch = type(item) is list
+        chunk.append(item.copy() if is_batch else item)  # a batch sampler may refill one list
+        indices += len(item) or 1 if is_batch else 1
+        if indices >= _DRAWN_AHEAD:
+            break
+    return chunk
+
+
+class ShardedBatchSampler(Sampler[list[Any]]):
+    """A ShardedSampler of whole batches, kept where frameworks look for one to call `set_epoch` on."""
+
+    def __init__(
+        self,
+        batch_sampler: Iterable[list[Any]],
+        num_replicas: int | None = None,
+        rank: int | None = None,
+        *,
+        seed: int = 0,
+        drop_last: bool = False,
+    ) -> None:
+        # With a `batch_size` and a `drop_last` of its own, Lightning would rebuild this around another sampler.
+        self.sampler = ShardedSampler(batch_sampler, num_replicas, rank, seed=seed, drop_last=drop_last)
+
+    def set_epoch(self, epoch: int) -> None:
+        self.sampler.set_epoch(epoch)
+
+    def __len__(self) -> int:
+        return len(self.sampler)
+
+    def __iter__(self) -> Iterator[list[Any]]:
+        return iter(self.sampler)
+
+    def state_dict(self) -> dict[str, Any]:
+        return self.sampler.state_dict()
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        self.sampler.load_state_dict(state)
