@@ -52,6 +52,7 @@ public:
         if (!is_list_ || !wrap(position, size)) return;
         PyObject** slot = PySequence_Fast_ITEMS(object_.ptr()) + position;
         __builtin_prefetch(number ? reinterpret_cast<char*>(*slot) + sizeof(PyObject) : reinterpret_cast<char*>(slot));
+        asm volatile("");  // GCC drops a loop whose only effect is to prefetch
     }
 
     int64_t size = 0;

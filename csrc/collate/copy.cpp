@@ -8,7 +8,7 @@ namespace fastdl {
 namespace {
 
 constexpr size_t CACHE_LINE = 64;
-constexpr size_t LINES_AHEAD = 64;
+constexpr size_t LINES_AHEAD = 128;
 constexpr size_t MAX_LINES_OF_ROW = 8;  // the hardware follows a longer row by itself
 
 // A memcpy of a constant size is one move, and a call otherwise.

@@ -31,6 +31,7 @@ class _RaggedCollate:
         first = batch[0]
         if not isinstance(first, (Mapping, tuple, list)):
             raise TypeError(f"fields need samples that are mappings, tuples or lists, not {type(first).__name__}")
+        columns: dict[Any, Sequence[Any]]
         if isinstance(first, Mapping):
             columns = {key: [sample[key] for sample in batch] for key in first}
         elif all(len(sample) == len(first) for sample in batch):

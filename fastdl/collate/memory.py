@@ -45,7 +45,7 @@ def empty_batch(size: Sequence[int], dtype: torch.dtype) -> torch.Tensor:
     if allocate is None and nbytes and get_worker_info() is not None:
         # torch would otherwise copy the batch in order to send it.
         storage = torch.UntypedStorage._new_shared(nbytes)  # type: ignore[no-untyped-call]
-        return torch.empty(0, dtype=dtype).set_(storage, 0, size)
+        return torch.empty(0, dtype=dtype).set_(storage).view(size)
     if allocate is None or nbytes < _target.min_bytes:
         return torch.empty(size=size, dtype=dtype)
     memory = allocate(nbytes)

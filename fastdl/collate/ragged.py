@@ -54,7 +54,7 @@ def pad(arrays: Sequence[Any], fill: float = 0, *, multiple: int = 1) -> Padded:
             fill
         )
         for slot, tensor in enumerate(tensors):
-            values[(slot, *map(slice, tensor.shape))] = tensor
+            values[slot][tuple(slice(size) for size in tensor.shape)] = tensor
         return values
 
     values, sizes = _join(arrays, lambda batch: TORCH.pad(batch, layout), in_torch)
