@@ -4,7 +4,7 @@ CORE_SOURCES := setup.py $(shell find csrc -type f)
 SANITIZED := build/sanitized
 SANITIZERS := -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all
 
-.PHONY: setup demo test sanitize bench
+.PHONY: setup demo test frameworks sanitize bench
 
 setup: .venv/built
 
@@ -17,6 +17,10 @@ setup: .venv/built
 	$(BIN)/python setup.py --quiet build_ext --inplace
 	touch $@
 
+.venv/frameworks: .venv/installed
+	$(BIN)/python -m pip install --quiet --editable '.[dev,frameworks]'
+	touch $@
+
 demo: setup
 	$(BIN)/python -m fastdl.cli.demo
 
@@ -26,6 +30,10 @@ test: setup
 	$(BIN)/mypy
 	$(BIN)/pytest -q
 
+# Two-process runs under Lightning, Accelerate and plain torchrun.
+frameworks: setup .venv/frameworks
+	$(BIN)/pytest -q tests/frameworks/test_*.py
+
 # The tests that drive the C++ core, on a copy of the package built with GCC's ASan and UBSan.
 # FASTDL_PORTABLE makes the baseline kernels those that CPUs other than x86 run.
 # Python frees little at exit, so leak reports are off.
@@ -34,7 +42,8 @@ sanitize: setup
 		$(BIN)/python setup.py --quiet build --build-lib $(SANITIZED) --build-temp $(SANITIZED)-objects
 	PYTHONPATH=$(SANITIZED) ASAN_OPTIONS=detect_leaks=0 \
 		LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
-		$(BIN)/pytest -q --capture=sys tests/test_render.py tests/test_decode.py tests/test_detection_*.py tests/test_loader.py
+		$(BIN)/pytest -q --capture=sys tests/test_render.py tests/test_decode.py tests/test_detection_*.py \
+		tests/test_loader.py tests/test_collate*.py tests/test_gather.py
 
 bench: setup
 	$(BIN)/pytest benchmarks $(ARGS)
