@@ -163,12 +163,12 @@ def test_batches_that_are_not_lists(batch):
     check(batch)
 
 
-def test_common_samples_never_reach_torch(monkeypatch):
+def test_common_samples_never_reach_torch():
     batch = [{"x": (values(3), np.ones(2)), "y": Pair(1, [2.0, True, np.int32(3)])} for _ in range(4)]
-    expected = stock.default_collate(batch)
-    for name in "stack", "tensor", "as_tensor":
-        monkeypatch.delattr(torch, name)
-    assert_same(default_collate(batch), expected)
+    with torch.autograd.profiler.profile() as profile:
+        default_collate(batch)
+    assert {event.name for event in profile.function_events} == {"aten::empty"}
+    check(batch)
 
 
 def test_a_sample_that_contains_itself():

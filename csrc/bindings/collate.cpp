@@ -49,7 +49,8 @@ public:
         struct Level {
             ~Level() { Py_LeaveRecursiveCall(); }
         } level;
-        const py::object result = PyDict_CheckExact(item(samples, 0).ptr()) ? dicts(samples, fn_map) : sequences(samples, fn_map);
+        const bool is_dict = PyDict_CheckExact(item(samples, 0).ptr());
+        const py::object result = is_dict ? dicts(samples, fn_map) : sequences(samples, fn_map);
         return result ? result : call(other_container_, batch, fn_map);
     }
 
@@ -134,7 +135,8 @@ private:
         for (py::handle key : snapshot(item(samples, 0))) {
             const py::list column(samples.size());
             for (size_t i = 0; i < samples.size(); ++i) {
-                PyList_SET_ITEM(column.ptr(), i, checked(PyObject_GetItem(item(samples, i).ptr(), key.ptr())).release().ptr());
+                py::object value = checked(PyObject_GetItem(item(samples, i).ptr(), key.ptr()));
+                PyList_SET_ITEM(column.ptr(), i, value.release().ptr());
             }
             result[key] = collate(column, fn_map);
         }
@@ -167,7 +169,8 @@ private:
     }
 
     Torch torch_;
-    py::object stock_collate_, tensor_fn_, array_fn_, scalar_fn_, float_fn_, int_fn_, text_fn_, stack_, other_leaf_, other_container_;
+    py::object stock_collate_, tensor_fn_, array_fn_, scalar_fn_, float_fn_, int_fn_, text_fn_;
+    py::object stack_, other_leaf_, other_container_;
 };
 
 // Dense arrays of one type and rank, whose sizes may differ.
@@ -220,10 +223,11 @@ py::object pad(const Torch& torch, py::handle batch, py::handle layout) {
     if (!fits) throw py::value_error("the padded shape or the fill does not fit the samples");
     shape.insert(shape.begin(), int64_t(count));
     const py::object values = torch.make(shape, dtype, [&](char* out) {
+        const Piece element{fill.data(), fill.size()};
         size_t slot = fill.size();
         for (size_t axis = 1; axis <= rank; ++axis) slot *= size_t(shape[axis]);
         for (size_t i = 0; i < count; ++i) {
-            copy_padded(ragged.pieces[i].data, &sizes[i * rank], &shape[1], rank, {fill.data(), fill.size()}, out + i * slot);
+            copy_padded(ragged.pieces[i].data, &sizes[i * rank], &shape[1], rank, element, out + i * slot);
         }
     });
     return py::make_tuple(values, ragged.sizes);

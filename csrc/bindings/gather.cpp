@@ -150,7 +150,8 @@ private:
         std::vector<std::vector<Wanted>> shares(node.ends.size());
         for (Wanted one : wanted) {
             if (!wrap(one.index, node.ends.back())) return false;
-            const size_t child = size_t(std::upper_bound(node.ends.begin(), node.ends.end() - 1, one.index) - node.ends.begin());
+            const auto end = std::upper_bound(node.ends.begin(), node.ends.end() - 1, one.index);
+            const size_t child = size_t(end - node.ends.begin());
             shares[child].push_back({one.slot, one.index - (child ? node.ends[child - 1] : 0)});
         }
         for (size_t child = 0; child < shares.size(); ++child) {
@@ -165,7 +166,8 @@ private:
         bool dense = true;
         for (size_t p = 0; p < parts.size(); ++p) {
             View& view = views[p];
-            if (!torch_.view_tensor(parts[p].tensors[field], view) || !view.rank || !view.matches(views[0], 1)) return {};
+            if (!torch_.view_tensor(parts[p].tensors[field], view) || !view.rank) return {};
+            if (!view.matches(views[0], 1)) return {};
             dense &= view.is_dense(1);
             for (Wanted one : parts[p].rows) {
                 if (!wrap(one.index, view.axes[0].size)) return {};
@@ -180,7 +182,8 @@ private:
             if (dense) return copy_rows(rows, bytes, out);
             for (size_t p = 0; p < parts.size(); ++p) {
                 for (const Wanted& one : parts[p].rows) {
-                    copy_strided(rows[one.slot], views[p].axes + 1, first.rank - 1, first.item_size, out + one.slot * bytes);
+                    char* row = out + one.slot * bytes;
+                    copy_strided(rows[one.slot], views[p].axes + 1, first.rank - 1, first.item_size, row);
                 }
             }
         });

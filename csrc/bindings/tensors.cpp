@@ -40,7 +40,7 @@ Torch::Torch(py::object exchange, py::dict dtypes, py::object allocator)
       threads_(py::module_::import("torch").attr("get_num_threads")),
       is_neg_(tensor_type.attr("is_neg")),
       is_conj_(tensor_type.attr("is_conj")),
-      requires_grad_(interned("requires_grad")),
+      requires_grad_(tensor_type.attr("requires_grad")),
       dtype_(interned("dtype")) {
     const char* name = "dlpack_exchange_api";
     if (!PyCapsule_IsValid(exchange.ptr(), name)) return;
@@ -77,11 +77,13 @@ bool Torch::describe(py::handle tensor, View& view) const {
 
 bool Torch::view_tensor(py::handle object, View& view) const {
     if (!py::type::handle_of(object).is(tensor_type)) return false;
-    if (checked(PyObject_GetAttr(object.ptr(), requires_grad_.ptr())).ptr() == Py_True) return false;
     if (!describe(object, view)) return false;
-    if (view.code == dlpack::COMPLEX) return call(is_conj_, object).ptr() == Py_False && call(is_neg_, object).ptr() == Py_False;
-    // Asking costs more than all the rest. A lazily negated tensor is the imaginary part of a conjugate, so it has gaps.
-    if (view.code != dlpack::FLOAT || (view.count() > 1 && view.is_dense())) return true;
+    if (view.code == dlpack::INT || view.code == dlpack::UINT || view.code == dlpack::BOOL) return true;
+    const descrgetfunc get = Py_TYPE(requires_grad_.ptr())->tp_descr_get;
+    if (!get || checked(get(requires_grad_.ptr(), object.ptr(), tensor_type.ptr())).ptr() != Py_False) return false;
+    if (view.code == dlpack::COMPLEX && call(is_conj_, object).ptr() != Py_False) return false;
+    // Asking costs more than all the rest. A lazily negated tensor is a conjugate's imaginary part, with gaps.
+    if (view.count() > 1 && view.is_dense()) return true;
     return call(is_neg_, object).ptr() == Py_False;
 }
 
@@ -120,9 +122,9 @@ py::object Torch::allocate(const Shape& shape, py::handle dtype, View& view) con
     for (size_t axis = 0; axis < shape.size(); ++axis) sizes[axis] = py::int_(shape[axis]);
     PyObject* arguments[] = {sizes.ptr(), dtype.ptr()};
     py::object tensor = checked(PyObject_Vectorcall(call(allocator_).ptr(), arguments, 0, empty_keywords_.ptr()));
-    if (!describe(tensor, view) || !view.is_dense() || !view.rank || view.times(size_t(view.axes[0].size), 1) != shape) {
-        throw py::value_error("the memory for a batch must be a contiguous CPU tensor of the size asked for");
-    }
+    bool fits = describe(tensor, view) && view.is_dense() && view.rank == shape.size();
+    for (size_t axis = 0; fits && axis < shape.size(); ++axis) fits = view.axes[axis].size == shape[axis];
+    if (!fits) throw py::value_error("the memory for a batch must be a contiguous CPU tensor of the size asked for");
     return tensor;
 }
 

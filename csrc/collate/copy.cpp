@@ -84,7 +84,9 @@ void copy_padded(const char* data, const int64_t* shape, const int64_t* padded, 
     if (from == to && used) {
         std::memcpy(out, data, used * from);
     } else {
-        for (size_t i = 0; i < used; ++i) copy_padded(data + i * from, shape + 1, padded + 1, rank - 1, fill, out + i * to);
+        for (size_t i = 0; i < used; ++i) {
+            copy_padded(data + i * from, shape + 1, padded + 1, rank - 1, fill, out + i * to);
+        }
     }
     repeat(fill, (size_t(*padded) - used) * to, out + used * to);
 }

@@ -58,7 +58,7 @@ def pad(arrays: Sequence[Any], fill: float = 0, *, multiple: int = 1) -> Padded:
         return values
 
     values, sizes = _join(arrays, lambda batch: TORCH.pad(batch, layout), in_torch)
-    return Padded(values, torch.tensor(sizes, device="cpu"))
+    return Padded(values, torch.from_numpy(sizes))
 
 
 def concatenate(arrays: Sequence[Any], *, offset_dtype: torch.dtype = torch.int64) -> Concatenated:
@@ -74,7 +74,7 @@ def concatenate(arrays: Sequence[Any], *, offset_dtype: torch.dtype = torch.int6
     ends = sizes[:, 0].cumsum()
     if ends[-1] > torch.iinfo(offset_dtype).max:
         raise ValueError(f"offset_dtype={offset_dtype} cannot count to {ends[-1]}")
-    return Concatenated(values, torch.tensor(ends, dtype=offset_dtype, device="cpu"))
+    return Concatenated(values, torch.from_numpy(ends).to(offset_dtype))
 
 
 def _join(
@@ -118,6 +118,7 @@ def _are_plain(tensors: list[torch.Tensor]) -> bool:
     return not is_intercepted() and all(tensor.is_cpu and not tensor.requires_grad for tensor in tensors)
 
 
+@functools.lru_cache(typed=True)
 def _element(fill: float, dtype: torch.dtype) -> bytes:
     """torch would wrap -1 to 255 and cut 0.5 to 0 without a word."""
     try:

@@ -147,11 +147,13 @@ class ShardedSampler(RankSampler):
 
 
 def _draw(items: Iterator[Any]) -> list[Any]:
-    chunk, indices = [], 0
+    chunk: list[Any] = []
+    indices = 0
     for item in items:
-        is_batch = type(item) is list
-        chunk.append(item.copy() if is_batch else item)  # a batch sampler may refill one list
-        indices += len(item) or 1 if is_batch else 1
+        if type(item) is not list:
+            return [*chunk, item, *islice(items, _DRAWN_AHEAD - 1)]
+        chunk.append(item.copy())  # a batch sampler may refill one list
+        indices += max(len(item), 1)
         if indices >= _DRAWN_AHEAD:
             break
     return chunk
