@@ -9,6 +9,7 @@ import numpy as np
 import torch
 
 _SPARE_BLOCKS = 3
+_WORTH_KEEPING = 1 << 20  # malloc reuses smaller blocks by itself
 
 
 class BufferPool:
@@ -18,9 +19,8 @@ class BufferPool:
         self._free: deque[mmap.mmap] = deque(maxlen=_SPARE_BLOCKS)
 
     def take(self, nbytes: int) -> torch.Tensor:
-        block = self._free.pop() if self._free else None
-        # The upper bound keeps a small batch that the user holds from pinning a large block.
-        if block is None or not nbytes <= len(block) <= 4 * nbytes:
+        block = self._fitting(nbytes)
+        if block is None:
             block = mmap.mmap(-1, nbytes, flags=mmap.MAP_PRIVATE)
             with contextlib.suppress(AttributeError, OSError):
                 block.madvise(mmap.MADV_HUGEPAGE)
@@ -28,6 +28,19 @@ class BufferPool:
         array = np.frombuffer(block, np.uint8, nbytes)
         weakref.finalize(array, BufferPool._give_back, weakref.ref(self), block).atexit = False
         return torch.from_numpy(array)
+
+    def take_if_large(self, nbytes: int) -> torch.Tensor:
+        return self.take(nbytes) if nbytes >= _WORTH_KEEPING else torch.empty(nbytes, dtype=torch.uint8, device="cpu")
+
+    def _fitting(self, nbytes: int) -> mmap.mmap | None:
+        # Blocks come back on any thread, so the deque is turned rather than iterated.
+        for _ in range(len(self._free)):
+            block = self._free.pop()
+            # The upper bound keeps a small batch that the user holds from pinning a large block.
+            if nbytes <= len(block) <= 4 * nbytes:
+                return block
+            self._free.appendleft(block)
+        return None
 
     @staticmethod
     def _give_back(owner: "weakref.ref[BufferPool]", block: mmap.mmap) -> None:

@@ -3,13 +3,21 @@
 from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import count
 from typing import TYPE_CHECKING, Any
 
+import torch
 from torch.utils.data._utils.pin_memory import pin_memory
 
-from fastdl.loader.epochs import Epoch, forecast
+from fastdl._keys import derive_key
+from fastdl.collate import default_collate
+from fastdl.loader.epochs import forecast
+from fastdl.loader.failures import Failed, attempt, failures_in
+from fastdl.loader.fetch import DROPPED, Recipe
 from fastdl.loader.native import Samples, plan_batch
+from fastdl.loader.passes import Pass
 from fastdl.loader.prefetch import Prefetcher, RunningBatch
+from fastdl.loader.state import Resumption
 
 if TYPE_CHECKING:
     from fastdl.loader.dataloader import DataLoader
@@ -17,59 +25,68 @@ if TYPE_CHECKING:
 
 @dataclass
 class _Request:
+    number: int | None  # None if the sampler failed
     indices: list[int]
     position: int  # of its first sample in the epoch
     running: RunningBatch | None = None
     error: Exception | None = None  # raised when the batch's turn comes
 
 
-def _requests(batches: Iterator[Iterable[int]]) -> Iterator[_Request]:
-    position = 0
+def _requests(batches: Iterator[tuple[int, Iterable[int]]], position: int = 0) -> Iterator[_Request]:
     try:
-        for indices in map(list, batches):
-            yield _Request(indices, position)
+        for number, batch in batches:
+            yield _Request(number, indices := list(batch), position)
             position += len(indices)
     except Exception as error:
-        yield _Request([], position, error=error)
+        yield _Request(None, [], position, error=error)
 
 
-class NativeIterator(Iterator[Any]):
+class NativeIterator(Pass):
     """Plans on the consumer's thread, renders on the loader's, and delivers in order.
 
     Its threads and buffers go when it does, unless it has reached the end and left them to the loader.
     """
 
-    def __init__(self, loader: "DataLoader[Any]", epoch: Epoch) -> None:
-        assert loader.batch_sampler is not None
-        self._loader = loader
-        self._epoch = epoch
-        self._key = loader._epoch_key(epoch)
-        self._requests: Iterator[_Request] | None = _requests(iter(loader.batch_sampler))
-        self._next_epoch: Iterator[_Request] = iter(())
-        self._next_key = 0
+    def __init__(self, loader: "DataLoader[Any]", recipe: Recipe, resumption: Resumption | None) -> None:
+        super().__init__(loader)
+        self._loader, self._recipe = loader, recipe
         self._queue: deque[_Request] = deque()
         self._depth = 1
-        self._prefetcher: Prefetcher | None = loader._take_prefetcher()
-        if self._prefetcher.threads.count:
-            self._top_up(self._prefetcher)
+        self._begin(resumption)
 
     def __len__(self) -> int:
         return len(self._loader)
 
-    def __next__(self) -> Any:
+    def _begin(self, resumption: Resumption | None) -> None:
+        loader = self._loader
+        self._epoch = loader._begin_native_epoch(resumption)
+        self._key = loader._epoch_key(self._epoch)
+        self._open(resumption)
+        self._requests: Iterator[_Request] | None = _requests(self._batches, self._progress.position)
+        self._next_epoch: Iterator[_Request] = iter(())
+        self._next_key = 0
+        self._prefetcher: Prefetcher | None = loader._take_prefetcher()
+        if self._prefetcher.threads.count:
+            self._top_up(self._prefetcher)
+
+    def _start_afresh(self) -> None:
+        self._begin(None)
+
+    def _step(self) -> Any:
         if self._requests is None and not self._queue:
+            if self._prefetcher:
+                self._loader._spare, self._prefetcher = self._prefetcher, None
             raise StopIteration
         prefetcher = self._prefetcher = self._prefetcher or self._loader._take_prefetcher()
         if prefetcher.threads.inherited:
             raise RuntimeError("a fastdl iterator cannot be used in a forked process; call iter(loader) there")
         try:
-            samples = self._next_samples(prefetcher)
+            batch = self._collate(self._next_request(prefetcher))
         except (KeyboardInterrupt, SystemExit):
             # A traceback can keep this iterator alive for long, as in a notebook.
             self.drop_prefetched()
             raise
-        batch = self._loader.collate_fn(samples)
-        return pin_memory(batch) if prefetcher.pinned else batch  # type: ignore[no-untyped-call]
+        return pin_memory(batch) if prefetcher.pinned and batch is not DROPPED else batch  # type: ignore[no-untyped-call]
 
     def drop_prefetched(self) -> None:
         """Frees the threads and buffers. Batches not yet delivered are planned again if the pass goes on."""
@@ -80,7 +97,7 @@ class NativeIterator(Iterator[Any]):
         self._prefetcher = None
         self._next_epoch = iter(())
 
-    def _next_samples(self, prefetcher: Prefetcher) -> Samples:
+    def _next_request(self, prefetcher: Prefetcher) -> _Request:
         self._top_up(prefetcher)
         if self._queue and self._queue[0].running:
             prefetcher.wait(self._queue[0].running, self._loader.timeout)
@@ -92,12 +109,61 @@ class NativeIterator(Iterator[Any]):
             self._loader._spare, self._prefetcher = prefetcher, None
         if request is None:
             raise StopIteration
+        if request.number is not None:
+            del self._progress.order.pending[request.number]
+            self._progress.steps += 1
+            self._progress.position += len(request.indices)
+        return request
+
+    def _collate(self, request: _Request) -> Any:
+        running, collate_fn = request.running, self._recipe.collate_fn
+        if running:
+            self._add_timings(running)
+        if self._tolerant and request.indices and (running is None or running.rendering.failures()):
+            samples = self._mended(request)
+            return collate_fn(Samples(samples)) if samples else DROPPED
         if request.error:
             try:
                 raise request.error
             finally:
-                request = None  # the traceback holds this frame
-        return request.running.samples() if request.running else Samples()
+                request.error = None  # the traceback holds this frame
+        if running is None:
+            return collate_fn(Samples())
+        running.rendering.raise_failure()
+        whole = running.planned.collated(running.memory) if collate_fn is default_collate else None
+        return collate_fn(running.planned.finish(running.memory)) if whole is None else whole
+
+    def _mended(self, request: _Request) -> list[Any]:
+        """The samples that did load are those that a faultless batch would have had."""
+        assert request.number is not None
+        indices, position = request.indices, request.position
+        if running := request.running:
+            loaded = list(running.planned.finish(running.memory))
+            for slot, error in running.rendering.failures().items():
+                loaded[slot] = Failed(indices[slot], error)
+        else:  # planning failed, and does not say for which sample
+            positions = count(position)
+            loaded = [attempt(lambda each: self._load(each, self._key, next(positions)), index) for index in indices]
+        if not (failures := failures_in(loaded)):
+            return loaded
+        self._ledger.note_failures(self._progress, failures)
+        # Stand-ins get draws of their own: the slot's might mix in the same bad file.
+        key, tries = derive_key("stand-in", self._key, position), count()
+        spares = self._progress.order.spares(request.number)
+        return self._recipe.policy.mend(indices, loaded, lambda index: self._load(index, key, next(tries)), spares)
+
+    def _load(self, index: int, key: int, position: int) -> Any:
+        planned = plan_batch(self._recipe.dataset, [index], key, position)
+        running = RunningBatch(planned, torch.empty(planned.nbytes, dtype=torch.uint8, device="cpu"))
+        running.rendering.run_here()
+        self._add_timings(running)
+        return planned.finish(running.memory)[0]
+
+    def _add_timings(self, running: RunningBatch) -> None:
+        stats, (reading, decoding, rendering) = self._ledger.stats, running.rendering.job.timings()
+        stats.reading += reading
+        stats.decoding += decoding
+        stats.rendering += rendering
 
     def _top_up(self, prefetcher: Prefetcher, leaving: int = 0) -> None:
         for waiting in self._queue:
@@ -115,7 +181,7 @@ class NativeIterator(Iterator[Any]):
         if request.running or request.error or not request.indices:
             return
         try:
-            planned = plan_batch(self._loader.dataset, request.indices, self._key, request.position)
+            planned = plan_batch(self._recipe.dataset, request.indices, self._key, request.position)
             request.running = prefetcher.adopt_guess(planned) or prefetcher.start(planned)
         except Exception as error:
             request.error = error
@@ -127,7 +193,7 @@ class NativeIterator(Iterator[Any]):
         prefetcher.drop_guesses()
         if prefetcher.threads.count and (likely := forecast(self._loader.batch_sampler, self._epoch)):
             epoch, batches = likely
-            self._next_key, self._next_epoch = self._loader._epoch_key(epoch), _requests(iter(batches))
+            self._next_key, self._next_epoch = self._loader._epoch_key(epoch), _requests(enumerate(batches))
 
     def _guess(self, prefetcher: Prefetcher) -> bool:
         """Starts a batch of the next epoch, if there is one."""
@@ -135,7 +201,7 @@ class NativeIterator(Iterator[Any]):
         if request is None:
             return False
         try:
-            planned = plan_batch(self._loader.dataset, request.indices, self._next_key, request.position)
+            planned = plan_batch(self._recipe.dataset, request.indices, self._next_key, request.position)
             prefetcher.guesses.append(prefetcher.start(planned))
         except Exception:  # the next epoch meets the same error in its place, if there is one
             self._next_epoch = iter(())

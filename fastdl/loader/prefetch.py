@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import torch
 
 from fastdl.loader.buffers import BufferPool, take_pinned
-from fastdl.loader.native import PlannedBatch, Samples
+from fastdl.loader.native import PlannedBatch
 from fastdl.loader.threads import ThreadPool
 
 if TYPE_CHECKING:
@@ -23,10 +23,6 @@ class RunningBatch:
         self.planned = planned
         self.memory = memory
         self.rendering: Rendering = planned.start(memory)
-
-    def samples(self) -> Samples:
-        self.rendering.raise_failure()
-        return self.planned.finish(self.memory)
 
 
 class Prefetcher:

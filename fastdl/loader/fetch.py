@@ -1,0 +1,209 @@
+"""Loads and collates the batches of a data set that is not native, wherever it runs."""
+
+import inspect
+from collections import deque
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from itertools import islice
+from typing import Any
+
+import numpy as np
+import torch
+from torch.utils.data import IterableDataset
+
+from fastdl.collate import collate_into, default_collate
+from fastdl.loader import randomness
+from fastdl.loader.buffers import BufferPool, take_pinned
+from fastdl.loader.failures import Failed, Failure, Policy, attempt, failures_in
+from fastdl.loader.plain import from_plain, is_stateful, to_plain
+
+DROPPED = object()  # in place of a batch whose samples were all skipped
+_PATIENCE = 1000  # failures in a row, after which a stream is taken to be broken
+_BATCH_TRIES = 3
+
+
+@dataclass(frozen=True)
+class Recipe:
+    dataset: Any
+    collate_fn: Callable[[Any], Any]
+    batched: bool
+    batch_size: int | None
+    drop_last: bool
+    policy: Policy
+    gather: Callable[[Any], list[torch.Tensor]] | None = None
+
+    @property
+    def is_stream(self) -> bool:
+        return isinstance(self.dataset, IterableDataset)
+
+    def restore(self, state: Any) -> None:
+        self.dataset.load_state_dict(from_plain(state))
+
+    def collating_into_reused_memory(self, pinned: bool) -> "Recipe":
+        """For one thread of the loader's own process. Pinned memory saves the copy that pinning would make."""
+        if self.collate_fn is not default_collate:
+            return self
+        allocate = take_pinned if pinned else BufferPool().take_if_large
+
+        def collate(samples: Any) -> Any:
+            with collate_into(allocate):
+                return default_collate(samples)
+
+        return replace(self, collate_fn=collate)
+
+
+class Place:
+    """Where one copy of the data set stands. It holds an iterator only if that has state to give."""
+
+    def __init__(self, dataset: Any) -> None:
+        self.keepers = {"dataset": dataset} if is_stateful(dataset) else {}
+        self.taken = 0
+        self.ended = False
+        self.opening: dict[str, Any] = {}  # the global generators, when the stream began
+
+    def save(self) -> dict[str, Any]:
+        try:
+            states = {name: to_plain(keeper.state_dict()) for name, keeper in self.keepers.items()}
+        except Exception:  # torch's loader never calls it, so it must not stop this one; a stream is replayed instead
+            states = {}
+        return {"taken": self.taken, "ended": self.ended, "states": states}
+
+
+class Fetcher:
+    """One pass over one copy of the data set. `saved` is a Place's state, with or without its position."""
+
+    def __init__(self, recipe: Recipe, saved: dict[str, Any], owns_globals: bool = True) -> None:
+        self._recipe, self._dataset, self._collate = recipe, recipe.dataset, recipe.collate_fn
+        self._tolerant = recipe.policy.on_error != "raise"
+        self._stream: Iterator[Any] | None = None
+        self._early: list[Any] = []  # pulled from the stream before their turn
+        self._last_good: list[Any] = []
+        self._failed_in_a_row = 0
+        self._pulled = saved.get("taken", 0)
+        self.failures: list[Failure] = []
+        self.place = Place(recipe.dataset)
+        states = saved.get("states", {})
+        if "dataset" in states:
+            recipe.restore(states["dataset"])
+        if not recipe.is_stream:
+            return
+        if saved.get("taken"):
+            with randomness.globals_kept():
+                self._reopen(saved, states)
+        else:
+            self.place.opening = randomness.global_states() if owns_globals else {}
+            self._open()
+
+    def fetch(self, index: Any, spares: Any) -> Any:
+        """StopIteration at a stream's end."""
+        if self._stream is not None:
+            return self._from_stream(self._stream)
+        if self._recipe.gather:
+            try:
+                return self._recipe.gather(index)
+            except Exception:  # a bad index gets the data set's own error
+                index = index.tolist() if isinstance(index, np.ndarray) else index
+        if self._tolerant:
+            return self._tolerating(index, spares)
+        dataset = self._dataset
+        if not self._recipe.batched:
+            return self._collate(dataset[index])
+        if getitems := getattr(dataset, "__getitems__", None):
+            return self._collate(getitems(index))
+        return self._collate([dataset[each] for each in index])
+
+    def take_failures(self) -> list[Failure]:
+        failures, self.failures = self.failures, []
+        return failures
+
+    def _open(self) -> Any:
+        self._stream = iter(self._dataset)
+        if self._stream is not self._dataset and is_stateful(self._stream):
+            self.place.keepers["iterator"] = self._stream
+        return self._stream
+
+    def _reopen(self, saved: dict[str, Any], states: dict[str, Any]) -> None:
+        self.place.opening = saved.get("opening", {})
+        randomness.set_global_states(self.place.opening)
+        stream = self._open()
+        self.place.taken, self.place.ended = saved["taken"], saved["ended"]
+        if "iterator" in states:
+            stream.load_state_dict(from_plain(states["iterator"]))
+        if states or self.place.ended:
+            return
+        if self._tolerant:
+            for number in range(self.place.taken):
+                attempt(lambda _: next(stream, None), number)
+        else:
+            deque(islice(stream, self.place.taken), maxlen=0)
+
+    def _tolerating(self, index: Any, spares: Any) -> Any:
+        if not self._recipe.batched:
+            samples = self._mended([index], self._dataset.__getitem__, [[spare] for spare in spares])
+            return self._collate(samples[0]) if samples else DROPPED
+        indices = list(index)
+        getitems = getattr(self._dataset, "__getitems__", None)
+        if not getitems:
+            samples = self._mended(indices, self._dataset.__getitem__, spares)
+            return self._collate(samples) if samples or not indices else DROPPED
+        # The result of `__getitems__` need not be a list, so the indices are mended rather than the samples.
+        for _ in range(_BATCH_TRIES):
+            if type(samples := attempt(getitems, indices)) is not Failed:
+                return self._collate(samples)
+            if not (indices := self._mended(indices, lambda each: (getitems([each]), each)[1], spares)):
+                return DROPPED
+        return self._collate(getitems(indices))
+
+    def _mended(self, indices: list[Any], load: Callable[[Any], Any], spares: Any) -> list[Any]:
+        loaded = [attempt(load, index) for index in indices]
+        if not (failures := failures_in(loaded)):
+            return loaded
+        self.failures += failures
+        return self._recipe.policy.mend(indices, loaded, load, spares)
+
+    def _from_stream(self, stream: Iterator[Any]) -> Any:
+        place, size = self.place, self._recipe.batch_size or 1
+        if place.ended:
+            raise StopIteration
+        samples = list(islice(self._tolerant_pulls(stream) if self._tolerant else stream, size))
+        place.taken += len(samples)
+        place.ended = len(samples) < size
+        if not samples or (place.ended and self._recipe.drop_last):
+            raise StopIteration
+        if self._tolerant and not (samples := self._mend_stream(samples, stream)):
+            return DROPPED
+        return self._collate(samples if self._recipe.batched else samples[0])
+
+    def _tolerant_pulls(self, stream: Iterator[Any]) -> Iterator[Any]:
+        while self._early:
+            yield self._early.pop(0)
+        while True:
+            try:
+                sample = next(stream)
+            except StopIteration:
+                return
+            except Exception as error:
+                self._failed_in_a_row += 1
+                # An exception ends a generator: going on would silently lose the rest of the epoch.
+                if inspect.isgenerator(stream) or self._failed_in_a_row > _PATIENCE:
+                    raise
+                sample = Failed(f"{self._pulled} of the stream", error)
+                self.failures.append(sample.failure)
+            else:
+                self._failed_in_a_row, self._last_good = 0, [sample]
+            self._pulled += 1
+            yield sample
+
+    def _mend_stream(self, samples: list[Any], stream: Iterator[Any]) -> list[Any]:
+        """A stream cannot load a sample again, so stand-ins are repeats."""
+        if not failures_in(samples):
+            return samples
+        policy = self._recipe.policy
+        if not self._last_good and (policy.keep_steps or policy.on_error == "replace"):
+            early = []
+            for sample in self._tolerant_pulls(stream):
+                early.append(sample)
+                if self._last_good:
+                    break
+            self._early = early
+        return policy.mend(samples, samples, lambda sample: sample, [self._last_good])

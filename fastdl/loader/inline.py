@@ -1,0 +1,53 @@
+"""One pass with no workers."""
+
+from time import perf_counter
+from typing import TYPE_CHECKING, Any
+
+from torch.utils.data._utils.pin_memory import pin_memory
+
+from fastdl._keys import draw_key
+from fastdl.loader.fetch import DROPPED, Fetcher, Recipe
+from fastdl.loader.passes import Pass, pins
+from fastdl.loader.state import Resumption, places_for
+
+if TYPE_CHECKING:
+    from fastdl.loader.dataloader import DataLoader
+
+
+class InlineIterator(Pass):
+    def __init__(self, loader: "DataLoader[Any]", recipe: Recipe, resumption: Resumption | None) -> None:
+        super().__init__(loader, arrays=recipe.gather is not None)
+        self._pinned = pins(loader)
+        self._recipe = recipe.collating_into_reused_memory(self._pinned)
+        self._generator = loader.generator
+        self._begin(resumption)
+
+    def _begin(self, resumption: Resumption | None) -> None:
+        places = places_for(resumption, self._is_stream, workers=0)
+        if not self._open(resumption):
+            draw_key(self._generator)  # torch's base seed, which it draws even for no workers
+        self._fetcher = Fetcher(self._recipe, places[0])
+        place = self._fetcher.place
+        self._progress.places = lambda: [{**place.save(), "opening": place.opening}]
+
+    def _start_afresh(self) -> None:
+        self._begin(None)
+
+    def _step(self) -> Any:
+        progress, fetcher = self._progress, self._fetcher
+        number, index = next(self._batches)
+        started = perf_counter()
+        try:
+            batch = fetcher.fetch(index, progress.order.spares(number) if self._tolerant else None)
+        except Exception:
+            self._count(number, started)
+            raise
+        self._count(number, started)  # not after Ctrl-C, so that a state saved then still has this batch to come
+        return pin_memory(batch) if self._pinned and batch is not DROPPED else batch  # type: ignore[no-untyped-call]
+
+    def _count(self, number: int, started: float) -> None:
+        self._ledger.stats.fetching += perf_counter() - started
+        self._progress.steps += 1
+        del self._progress.order.pending[number]
+        if self._fetcher.failures:
+            self._ledger.note_failures(self._progress, self._fetcher.take_failures())

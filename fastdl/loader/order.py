@@ -1,0 +1,227 @@
+"""The indices of one pass, and how to find the same place in them again."""
+
+import warnings
+import zlib
+from collections.abc import Generator, Iterable, Iterator
+from itertools import chain, islice
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import torch
+from torch.utils import data
+
+from fastdl._keys import draw_key
+from fastdl.loader import randomness
+from fastdl.loader.plain import is_stateful
+from fastdl.samplers import EpochSampler
+
+_SPARE_BATCHES = 64
+_SPARE_INDICES = 1024
+
+# Which global generators a sampler may draw from. Any other sampler may use all.
+_DRAWS: dict[type, tuple[str, ...]] = {
+    **dict.fromkeys([data.BatchSampler, data.SequentialSampler, data.DistributedSampler, list, tuple, range], ()),
+    **dict.fromkeys([data.RandomSampler, data.SubsetRandomSampler, data.WeightedRandomSampler], ("torch",)),
+    EpochSampler: ("torch",),
+}
+
+
+def nested_samplers(source: Any) -> list[Any]:
+    """`source`, the sampler that it wraps, and so on."""
+    found = [source]
+    while len(found) < 8 and (inner := getattr(found[-1], "sampler", None)) is not None:
+        found.append(inner)
+    return found
+
+
+def epoch_of(sampler: Any) -> int | None:
+    epoch = getattr(sampler, "epoch", None)
+    return int(epoch) if epoch is not None and isinstance(epoch, Integral) and hasattr(sampler, "set_epoch") else None
+
+
+def generator_of(sampler: Any) -> torch.Generator | None:
+    generator = getattr(sampler, "generator", None)
+    return generator if generator is not None and isinstance(generator, torch.Generator) else None
+
+
+def set_epochs(samplers: list[Any], epochs: list[int | None]) -> None:
+    for sampler, epoch in zip(samplers, epochs, strict=True):
+        if epoch is not None and epoch_of(sampler) not in (None, epoch):
+            sampler.set_epoch(epoch)
+
+
+def place_keeper(source: Any) -> Any:
+    """The sampler that is asked to keep its own place. A batch sampler other than torch's may hold indices back."""
+    return source.sampler if type(source) is data.BatchSampler else source
+
+
+def is_one_permutation(sampler: Any) -> bool:
+    return type(sampler) is data.RandomSampler and not sampler.replacement and sampler._num_samples is None
+
+
+def _grouped(indices: Iterator[Any], size: int, drop_last: bool) -> Iterator[list[Any]]:
+    while (batch := list(islice(indices, size))) and not (drop_last and len(batch) < size):
+        yield batch
+
+
+def _sliced(sampler: Any, size: int, drop_last: bool) -> Iterator[Any]:
+    """The batches of torch's two plain samplers as arrays, with the same draws at the same moments."""
+    count, given = len(sampler.data_source), generator_of(sampler)
+    if type(sampler) is data.SequentialSampler:
+        order = np.arange(count)
+    else:
+        order = torch.randperm(count, generator=given or torch.Generator().manual_seed(draw_key())).numpy()
+    whole = count - count % size
+    yield from order[:whole].reshape(-1, size)
+    if given is not None:
+        torch.randperm(count, generator=given)  # RandomSampler discards one as it runs out
+    if whole < count and not drop_last:
+        yield order[whole:]
+
+
+def _digest(index: Any) -> int | None:
+    try:
+        array = np.asarray(index)
+    except Exception:  # an index can be any object
+        return None
+    return zlib.crc32(array.astype("<i8").tobytes()) if array.dtype.kind in "iu" else None
+
+
+class Order:
+    """Numbers the batches of `source`, and tracks which have been drawn but not delivered.
+
+    A sampler with `state_dict` resumes itself. Any other is replayed from the states that its generators had.
+    """
+
+    def __init__(
+        self, source: Iterable[Any], *, arrays: bool = False, spares: bool = False, replayable: bool = True
+    ) -> None:
+        self.source: Any = source
+        self.samplers = nested_samplers(source)
+        self.pending: dict[int, Any] = {}
+        self.drawn = 0
+        self.exhausted = False
+        self._arrays, self._wants_spares, self._replayable = arrays, spares, replayable
+        self._spares: list[Any] = []
+        self._moments: dict[str, Any] = {}
+        self._latest: Any = None
+        self._stateful_iterator: Any = None
+
+    def open(self) -> Iterator[tuple[int, Any]]:
+        """The caller alone holds the result, so that leaving a loop closes the sampler's iterator."""
+        if type(self.source) is data.BatchSampler:
+            return self._numbered(None)
+        self._note("opened")
+        return self._numbered(self._batches())
+
+    def spares(self, number: int) -> list[Any]:
+        """The pass's first batches, in an order that varies with `number` alone."""
+        start = number % max(1, len(self._spares))
+        return self._spares[start:] + self._spares[:start]
+
+    def is_complete(self) -> bool:
+        return not self.pending and (self.exhausted or self.drawn == self.length())
+
+    def length(self) -> int | None:
+        try:
+            return len(self.source)
+        except Exception:  # samplers without a length raise several types
+            return None
+
+    def first_epochs(self) -> list[int | None] | None:
+        return next((moment["epochs"] for moment in self._moments.values()), None)
+
+    def save(self) -> dict[str, Any]:
+        saved: dict[str, Any] = {"drawn": self.drawn, "pending": list(self.pending), "exhausted": self.exhausted}
+        if self._stateful_iterator is None and not is_stateful(place_keeper(self.source)):
+            return {**saved, "moments": self._moments, "digest": _digest(self._latest)}
+        iterator = None if self._stateful_iterator is None else self._stateful_iterator.state_dict()
+        return {**saved, "batches": list(self.pending.values()), "iterator": iterator}
+
+    def resume(self, saved: dict[str, Any], verify: bool) -> Iterator[tuple[int, Any]]:
+        if not saved["drawn"]:
+            return self.open()
+        if "batches" in saved:
+            self.pending = dict(zip(saved["pending"], saved["batches"], strict=True))
+            self.drawn, self._spares = saved["drawn"], list(saved["batches"])
+            rest = self._numbered(iter(()) if saved["exhausted"] else self._batches(saved["iterator"]))
+            return chain(list(self.pending.items()), rest)
+        with randomness.globals_kept():
+            self._return_to(saved["moments"].get("opened"))
+            rest, wanted, again = self.open(), set(saved["pending"]), []
+            self._return_to(saved["moments"].get("first"))
+            for number, index in islice(rest, saved["drawn"] + saved["exhausted"]):
+                if number in wanted:
+                    again.append((number, index))
+                else:
+                    del self.pending[number]
+        if verify and (self.drawn, _digest(self._latest)) != (saved["drawn"], saved["digest"]):
+            name = type(self.samplers[-1]).__name__
+            warnings.warn(
+                f"{name} did not repeat the order that it had when the state was saved, so this epoch may repeat or "
+                "miss samples. Give it state_dict() and load_state_dict() methods",
+                stacklevel=2,
+            )
+        return chain(again, rest)
+
+    def _batches(self, iterator_state: Any = None) -> Iterator[Any]:
+        source, sampler = self.source, place_keeper(self.source)
+        plain = self._arrays and (type(sampler) is data.SequentialSampler or is_one_permutation(sampler))
+        if plain and sampler is not source:
+            return _sliced(sampler, source.batch_size, source.drop_last)
+        iterator: Any = iter(sampler)
+        if not isinstance(iterator, Generator) and is_stateful(iterator):
+            self._stateful_iterator = iterator
+            if iterator_state is not None:
+                iterator.load_state_dict(iterator_state)
+        if sampler is not source:
+            return _grouped(iterator, source.batch_size, source.drop_last)
+        # A batch sampler may refill one list.
+        return (index.copy() if type(index) is list else index for index in iterator)
+
+    def _numbered(self, batches: Iterator[Any] | None) -> Iterator[tuple[int, Any]]:
+        self._note("first")
+        batches = self._batches() if batches is None else batches
+        if self._wants_spares:
+            yield from [self._count(index) for index in self._take_spares(batches)]
+        yield from map(self._count, batches)
+        self.exhausted = True
+
+    def _count(self, index: Any) -> tuple[int, Any]:
+        number = self.drawn
+        self.pending[number] = self._latest = index
+        self.drawn += 1
+        return number, index
+
+    def _take_spares(self, batches: Iterator[Any]) -> list[Any]:
+        head, size = [], 0
+        for index in batches:
+            head.append(index)
+            size += len(index) if type(index) is list else 1
+            if len(head) >= _SPARE_BATCHES or (size >= _SPARE_INDICES and len(head) >= 4):
+                break
+        self._spares = self._spares + head
+        return head
+
+    def _note(self, moment: str) -> None:
+        if not self._replayable:
+            return
+        names = {name for sampler in self.samplers for name in _DRAWS.get(type(sampler), randomness.GLOBALS)}
+        self._moments[moment] = {
+            "globals": randomness.global_states(sorted(names)),
+            "generators": [
+                (generator := generator_of(sampler)) and randomness.generator_state(generator)
+                for sampler in self.samplers
+            ],
+            "epochs": list(map(epoch_of, self.samplers)),
+        }
+
+    def _return_to(self, moment: dict[str, Any] | None) -> None:
+        if moment is None:
+            return
+        randomness.set_global_states(moment["globals"])
+        set_epochs(self.samplers, moment["epochs"])
+        for sampler, state in zip(self.samplers, moment["generators"], strict=True):
+            if state and (generator := generator_of(sampler)):
+                randomness.set_generator_state(generator, state)

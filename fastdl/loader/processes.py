@@ -1,0 +1,128 @@
+"""Worker processes, as their parent sees them."""
+
+import math
+import os
+import select
+import signal
+import socket
+import time
+from collections import deque
+from collections.abc import Callable
+from multiprocessing.process import BaseProcess
+from typing import Any
+
+import torch.multiprocessing
+
+from fastdl.loader.channel import Channel
+from fastdl.loader.fetch import Recipe
+from fastdl.loader.packing import Packer, unpack
+from fastdl.loader.serving import Reply, Task, with_error
+from fastdl.loader.shared import Borrower
+from fastdl.loader.worker import GRACE_SECONDS, run_worker
+
+_CHECK_SECONDS = 0.5  # for a death that no hang-up tells of, because another process has a copy of the socket
+
+
+class ProcessCrew:
+    def __init__(
+        self, recipe: Recipe, count: int, base_seed: int, init_fn: Callable[[int], None] | None, context: Any
+    ) -> None:
+        self.processes: list[BaseProcess] = []
+        self._pid = os.getpid()
+        self._channels: list[Channel] = []
+        self._borrowers = [Borrower() for _ in range(count)]
+        self._packer = Packer()
+        self._replies: deque[Reply] = deque()
+        self._poller = select.poll()
+        self._workers_by_descriptor: dict[int, int] = {}
+        try:
+            for number in range(count):
+                ours, theirs = socket.socketpair()
+                with theirs:
+                    self._channels.append(Channel(ours))
+                    self._poller.register(ours, select.POLLIN)
+                    self._workers_by_descriptor[ours.fileno()] = number
+                    arguments = theirs, recipe, init_fn, number, count, base_seed
+                    process = (context or torch.multiprocessing).Process(target=run_worker, args=arguments, daemon=True)
+                    process.start()
+                self.processes.append(process)
+        except BaseException:
+            self.close()
+            raise
+
+    def begin(self, worker: int, place: dict[str, Any]) -> None:
+        self._channels[worker].send((None, self._packer.pack(place), ()))
+
+    def send(self, worker: int, task: Task) -> None:
+        packed = self._packer.pack((task.indices, task.spares))
+        self._channels[worker].send((task.number, packed, self._borrowers[worker].returns()))
+
+    def receive(self, timeout: float | None) -> Reply | None:
+        deadline = math.inf if timeout is None else time.monotonic() + timeout
+        while not self._replies:
+            left = deadline - time.monotonic()
+            events = self._poller.poll(1000 * max(0, min(left, _CHECK_SECONDS)))
+            for descriptor, _ in events:
+                self._read(self._workers_by_descriptor[descriptor])
+            if not events:
+                for worker, process in enumerate(self.processes):
+                    if not process.is_alive():
+                        raise self._death(worker)
+                if left <= _CHECK_SECONDS:
+                    return None
+        return self._replies.popleft()
+
+    def close(self) -> None:
+        channels, self._channels = self._channels, []
+        if not channels or os.getpid() != self._pid:
+            return
+        for channel in channels:
+            channel.hang_up()
+        deadline = time.monotonic() + GRACE_SECONDS
+        try:
+            for process in self.processes:
+                process.join(max(0, deadline - time.monotonic()))
+        finally:
+            for process in self.processes:
+                if process.is_alive():
+                    process.kill()
+                    process.join(GRACE_SECONDS)
+            for channel in channels:
+                channel.close()
+            self._replies.clear()
+            self._borrowers.clear()
+
+    def abandon(self) -> None:
+        """Ends the workers without waiting for their batches."""
+        for process in self.processes:
+            process.terminate()
+
+    def _read(self, worker: int) -> None:
+        channel = self._channels[worker]
+        try:
+            channel.read()
+        except EOFError:
+            raise self._death(worker) from None
+        while channel.messages:
+            number, kind, packed, seconds, failures, shipment = channel.messages.popleft()
+            pieces = self._borrowers[worker].receive(shipment, channel.descriptors) if shipment else []
+            try:
+                value, place = unpack(packed, pieces)
+                reply = Reply(number, kind, value, seconds, failures, place)
+            except Exception:
+                reply = Reply(number, kind, None, seconds, failures, {})
+                reply = with_error(reply, f"while unpickling a batch from DataLoader worker process {worker}")
+            self._replies.append(reply)
+
+    def _death(self, worker: int) -> RuntimeError:
+        process = self.processes[worker]
+        process.join(1)
+        code = process.exitcode
+        cause = f"with exit code {code}"
+        if code is not None and code < 0:
+            cause = f"on signal {-code} ({signal.strsignal(-code)})"
+        if code == -signal.SIGKILL:
+            cause += ", which often means that memory ran out; try fewer workers or a lower prefetch_factor"
+        return RuntimeError(
+            f"DataLoader worker (pid(s) {process.pid}) exited unexpectedly: worker {worker} ended {cause}"
+        )

@@ -1,0 +1,129 @@
+"""Which way a loader's next pass takes, and why."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from torch.utils import data
+
+from fastdl._machine import job_position
+from fastdl.collate import default_collate
+from fastdl.loader.failures import POLICIES, Policy
+from fastdl.loader.fetch import Recipe
+from fastdl.loader.native import native_base
+from fastdl.loader.order import nested_samplers
+from fastdl.loader.recognise import Recognition, recognise
+from fastdl.loader.tensors import tensor_gatherer
+
+if TYPE_CHECKING:
+    from fastdl.loader.dataloader import DataLoader
+
+WORKER_METHODS = ("multiprocessing", "thread")
+_THREADED_GATHER_BYTES = 1 << 20  # from here on, a gather is worth overlapping with the training step
+
+
+@dataclass(frozen=True)
+class Route:
+    method: str  # "native", "torch", "inline", "deferred", or one of WORKER_METHODS
+    workers: int
+    recipe: Recipe
+    notes: list[str]
+
+    def describe(self) -> str:
+        count = self.workers
+        where = {
+            "thread": f"on {count} worker thread{'s' * (count != 1)}",
+            "multiprocessing": f"in {count} worker process{'es' * (count != 1)}, which send batches in shared memory",
+            "native": f"on {count} thread{'s' * (count != 1)}" if count else "on the calling thread",
+        }.get(self.method, "on the calling thread")
+        if self.method == "torch":
+            headline = "Python path: a DataPipe runs under torch's own iterator."
+        elif self.method == "native":
+            headline = f"Native path: samples are read, decoded and rendered in C++, {where}."
+        elif self.recipe.gather:
+            headline = f"Tensor path: each batch is gathered from the data set's tensors in one step, {where}."
+        else:
+            headline = f"Python path: the data set's own code runs {where}."
+        return "\n".join([headline, *(f"- {note}" for note in self.notes)])
+
+
+def check_options(on_error: Any, worker_method: Any, native: Any) -> None:
+    if on_error not in POLICIES:
+        raise ValueError(f"on_error must be one of {POLICIES}, not {on_error!r}")
+    if worker_method not in WORKER_METHODS:
+        raise ValueError(f"worker_method must be one of {WORKER_METHODS}, not {worker_method!r}")
+    if not isinstance(native, bool):
+        raise TypeError(f"native must be True or False, not {native!r}")
+
+
+def recognition_of(dataset: Any, native: bool) -> Recognition:
+    if native:
+        return recognise(dataset)
+    own = native_base(dataset)
+    if own is not None and own._is_stock():
+        return Recognition(dataset, dataset, [])
+    return Recognition(None, dataset, ["native=False turns off the recognition of stock data sets and transforms."])
+
+
+def _policy(loader: "DataLoader[Any]") -> Policy:
+    if loader.on_error == "raise":
+        return Policy("raise", False)
+    sizes = [getattr(sampler, "num_replicas", 1) for sampler in nested_samplers(loader._index_sampler)]
+    return Policy(loader.on_error, any(size != 1 for size in [*sizes, (job_position() or (0, 1))[1]]))
+
+
+def choose_route(loader: "DataLoader[Any]") -> Route:
+    """Asked at every pass, since trainers swap transforms and collates between epochs."""
+    check_options(loader.on_error, loader.worker_method, loader.native)
+    batched, default = loader.batch_sampler is not None, loader.collate_fn in (data.default_collate, default_collate)
+    method, init_fn = loader.worker_method, loader.worker_init_fn
+    workers = loader._thread_count() if method == "thread" else int(loader.num_workers)
+
+    def route(method: str, workers: int, dataset: Any, gather: Any = None) -> Route:
+        collate_fn = default_collate if default else loader.collate_fn
+        recipe = Recipe(dataset, collate_fn, batched, loader.batch_size, loader.drop_last, _policy(loader), gather)
+        return Route(method if workers or method in ("native", "torch") else "inline", workers, recipe, notes)
+
+    notes: list[str] = []
+    if isinstance(loader.dataset, data.IterDataPipe | data.MapDataPipe):
+        if loader.on_error != "raise" or method == "thread":
+            raise ValueError("on_error and worker_method are not available for a DataPipe")
+        return route("torch", workers, loader.dataset)
+
+    if loader.native and batched and (gather := tensor_gatherer(loader.dataset)):
+        if default and loader.on_error == "raise" and not (workers and init_fn):
+            large = workers and _batch_bytes(loader, gather) >= _THREADED_GATHER_BYTES
+            return route("thread" if large else "deferred", workers, loader.dataset, gather)
+        notes.append("Without collate_fn, worker_init_fn and on_error, these tensors would be gathered by the batch.")
+
+    found = recognition_of(loader.dataset, loader.native)
+    notes += found.notes
+    if found.native is not None and batched:
+        if not loader._thread_count():
+            notes.append("num_workers=0 loads nothing ahead. Leave num_workers out to use this rank's cores.")
+        if init_fn:
+            notes.append("worker_init_fn is not called, since there are no worker processes.")
+        return route("native", loader._thread_count(), found.native)
+    if found.native is not None:
+        notes.append("batch_size=None keeps this data set off the native path, which works on batches.")
+
+    dataset = found.fallback
+    if workers and init_fn and method == "thread":
+        raise ValueError("worker_init_fn cannot be used with worker_method='thread': it would act on the whole process")
+    if workers and init_fn and dataset is not loader.dataset:
+        dataset = loader.dataset
+        notes.append("No transform runs natively, because worker_init_fn may change the data set.")
+    if method == "thread" and workers > 1 and isinstance(dataset, data.IterableDataset):
+        workers = 1
+        notes.append("An iterable data set gets one thread: get_worker_info() cannot tell threads their shares.")
+    if not workers:
+        notes.append("Set num_workers to load in parallel, and during the training step.")
+    elif method == "multiprocessing" and not loader.persistent_workers:
+        notes.append("persistent_workers=True would save starting the processes for every epoch.")
+    return route(method, workers, dataset)
+
+
+def _batch_bytes(loader: "DataLoader[Any]", gather: Any) -> int:
+    rows = getattr(loader.batch_sampler, "batch_size", None)
+    if not isinstance(rows, int) or not len(loader.dataset):  # type: ignore[arg-type]
+        return 0
+    return rows * sum(column.nbytes for column in gather([0]))
