@@ -9,7 +9,6 @@ import numpy as np
 import torch
 
 _SPARE_BLOCKS = 3
-_WORTH_KEEPING = 1 << 20  # malloc reuses smaller blocks by itself
 
 
 class BufferPool:
@@ -28,9 +27,6 @@ class BufferPool:
         array = np.frombuffer(block, np.uint8, nbytes)
         weakref.finalize(array, BufferPool._give_back, weakref.ref(self), block).atexit = False
         return torch.from_numpy(array)
-
-    def take_if_large(self, nbytes: int) -> torch.Tensor:
-        return self.take(nbytes) if nbytes >= _WORTH_KEEPING else torch.empty(nbytes, dtype=torch.uint8, device="cpu")
 
     def _fitting(self, nbytes: int) -> mmap.mmap | None:
         # Blocks come back on any thread, so the deque is turned rather than iterated.

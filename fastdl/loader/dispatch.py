@@ -1,6 +1,7 @@
 """One pass with workers: which worker gets each batch, and in which order the batches leave."""
 
 import os
+import traceback
 from multiprocessing.process import BaseProcess
 from typing import TYPE_CHECKING, Any
 
@@ -17,6 +18,15 @@ from fastdl.loader.state import Resumption, places_for
 
 if TYPE_CHECKING:
     from fastdl.loader.dataloader import DataLoader
+
+
+def _reraise(wrapper: Any) -> None:
+    try:
+        wrapper.reraise()
+    except Exception as error:
+        # That frame refers to the exception, and the cycle would keep the workers alive until a collection.
+        traceback.clear_frames(error.__traceback__)
+        raise
 
 
 class WorkerIterator(Pass):
@@ -169,7 +179,7 @@ class WorkerIterator(Pass):
             if reply.kind == BATCH:
                 return pin_memory(reply.value) if self._pins_here else reply.value  # type: ignore[no-untyped-call]
             if reply.kind == ERROR:
-                reply.value.reraise()
+                _reraise(reply.value)
             if reply.kind != END:
                 return DROPPED
         self._on_trial &= self._crew is not None

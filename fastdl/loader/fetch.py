@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
 
-import numpy as np
 import torch
 from torch.utils.data import IterableDataset
 
@@ -20,6 +19,7 @@ from fastdl.loader.plain import from_plain, is_stateful, to_plain
 DROPPED = object()  # in place of a batch whose samples were all skipped
 _PATIENCE = 1000  # failures in a row, after which a stream is taken to be broken
 _BATCH_TRIES = 3
+_WORTH_REUSING = 1 << 20  # malloc reuses smaller blocks by itself
 
 
 @dataclass(frozen=True)
@@ -43,10 +43,10 @@ class Recipe:
         """For one thread of the loader's own process. Pinned memory saves the copy that pinning would make."""
         if self.collate_fn is not default_collate:
             return self
-        allocate = take_pinned if pinned else BufferPool().take_if_large
+        allocate, least = (take_pinned, 1) if pinned else (BufferPool().take, _WORTH_REUSING)
 
         def collate(samples: Any) -> Any:
-            with collate_into(allocate):
+            with collate_into(allocate, min_bytes=least):
                 return default_collate(samples)
 
         return replace(self, collate_fn=collate)
@@ -99,10 +99,7 @@ class Fetcher:
         if self._stream is not None:
             return self._from_stream(self._stream)
         if self._recipe.gather:
-            try:
-                return self._recipe.gather(index)
-            except Exception:  # a bad index gets the data set's own error
-                index = index.tolist() if isinstance(index, np.ndarray) else index
+            return self._recipe.gather(index)
         if self._tolerant:
             return self._tolerating(index, spares)
         dataset = self._dataset

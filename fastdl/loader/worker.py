@@ -44,11 +44,11 @@ def run_worker(
             server.prepare(lambda: init_fn(number))
 
         def allocate(nbytes: int) -> torch.Tensor:
-            memory = lender.allocate(nbytes) if nbytes >= LARGE else None
+            memory = lender.allocate(nbytes)
             return torch.empty(nbytes, dtype=torch.uint8, device="cpu") if memory is None else torch.from_numpy(memory)
 
         packer = Packer(lender)
-        with collate_into(allocate):
+        with collate_into(allocate, min_bytes=LARGE):
             while not channel.broken:
                 _answer(channel, server, packer, lender)
 
