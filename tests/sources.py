@@ -8,7 +8,7 @@ from torch.utils.data import Dataset, IterableDataset, get_worker_info
 
 
 def draws():
-    return torch.rand(2), random.random(), np.random.rand()
+    return torch.rand(2), random.random(), np.random.randn()
 
 
 def whoami():

@@ -184,6 +184,18 @@ def test_skipped_samples_are_not_loaded_whatever_the_workers(before, after):
     assert third + indices(twice) == indices(batches)
 
 
+def test_a_workers_cached_normal_number_is_saved():
+    class Normals(Noisy):
+        def __getitem__(self, index):
+            return np.random.randn()
+
+    loader, resumed = (DataLoader(Normals(6), None, num_workers=1) for _ in range(2))
+    batches = iter(loader)
+    next(batches), next(batches)
+    resumed.load_state_dict(loader.state_dict())
+    assert list(resumed) == list(batches)
+
+
 def test_a_stateful_stream_loads_nothing_twice_and_needs_its_worker_count():
     loader = DataLoader(KeptStream(), 3, num_workers=2)
     batches = iter(loader)
@@ -195,6 +207,14 @@ def test_a_stateful_stream_loads_nothing_twice_and_needs_its_worker_count():
     other.load_state_dict(state)
     with pytest.raises(ValueError, match="num_workers=2, not 1"):
         iter(other)
+
+
+def test_a_run_that_met_a_bad_sample_can_resume_with_on_error():
+    loader, resumed = (DataLoader(Noisy(), 4, shuffle=True, on_error=policy) for policy in ("raise", "skip"))
+    batches = iter(loader)
+    next(batches)
+    resumed.load_state_dict(loader.state_dict())
+    assert indices(resumed) == indices(batches)
 
 
 def test_out_of_order_batches_are_each_delivered_once():

@@ -51,7 +51,7 @@ class WorkerIterator(Pass):
 
         places = places_for(resumption, self._is_stream, count)
         self._base_seed = self._choose_base_seed(loader, resumption)
-        if resumption and not (resumption.unfinished() or self._persistent):
+        if resumption and method == "multiprocessing" and not (resumption.unfinished() or self._persistent):
             places = [{} for _ in places]  # new workers would have started from the parent's data set
         if method == "multiprocessing":
             context = loader.multiprocessing_context

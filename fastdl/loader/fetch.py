@@ -3,12 +3,10 @@
 import inspect
 from collections import deque
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
-from torch.utils.data import IterableDataset
 
 from fastdl.collate import collate_into, default_collate
 from fastdl.loader import randomness
@@ -22,26 +20,22 @@ _BATCH_TRIES = 3
 _WORTH_REUSING = 1 << 20  # malloc reuses smaller blocks by itself
 
 
-@dataclass(frozen=True)
-class Recipe:
+class Recipe(NamedTuple):
     dataset: Any
     collate_fn: Callable[[Any], Any]
     batched: bool
     batch_size: int | None
     drop_last: bool
     policy: Policy
-    gather: Callable[[Any], list[torch.Tensor]] | None = None
-
-    @property
-    def is_stream(self) -> bool:
-        return isinstance(self.dataset, IterableDataset)
+    is_stream: bool
+    gather: Callable[[Any], list[torch.Tensor]] | None
 
     def restore(self, state: Any) -> None:
         self.dataset.load_state_dict(from_plain(state))
 
     def collating_into_reused_memory(self, pinned: bool) -> "Recipe":
         """For one thread of the loader's own process. Pinned memory saves the copy that pinning would make."""
-        if self.collate_fn is not default_collate:
+        if self.collate_fn is not default_collate or self.gather:
             return self
         allocate, least = (take_pinned, 1) if pinned else (BufferPool().take, _WORTH_REUSING)
 
@@ -49,7 +43,7 @@ class Recipe:
             with collate_into(allocate, min_bytes=least):
                 return default_collate(samples)
 
-        return replace(self, collate_fn=collate)
+        return self._replace(collate_fn=collate)
 
 
 class Place:

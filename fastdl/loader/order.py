@@ -151,12 +151,13 @@ class Order:
             self._return_to(saved["moments"].get("opened"))
             rest, wanted, again = self.open(), set(saved["pending"]), []
             self._return_to(saved["moments"].get("first"))
+            number, index = -1, None
             for number, index in islice(rest, saved["drawn"] + saved["exhausted"]):
                 if number in wanted:
                     again.append((number, index))
                 else:
                     del self.pending[number]
-        if verify and (self.drawn, _digest(self._latest)) != (saved["drawn"], saved["digest"]):
+        if verify and (number + 1, _digest(index)) != (saved["drawn"], saved["digest"]):
             name = type(self.samplers[-1]).__name__
             warnings.warn(
                 f"{name} did not repeat the order that it had when the state was saved, so this epoch may repeat or "

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 from torch.autograd import profiler
-from torch.utils.data import IterableDataset
+from torch.utils.data import _DatasetKind
 
 from fastdl.loader.fetch import DROPPED
 from fastdl.loader.ledger import Progress
@@ -47,7 +47,7 @@ class Pass(Iterator[Any]):
         self._ledger = loader._ledger
         self._dataset = loader.dataset
         self._index_sampler = loader._index_sampler
-        self._is_stream = isinstance(loader.dataset, IterableDataset)
+        self._is_stream = loader._dataset_kind == _DatasetKind.Iterable
         self._claimed_length = loader._IterableDataset_len_called
         self._tolerant = loader.on_error != "raise"
         self._arrays = arrays

@@ -1,7 +1,6 @@
 """Which way a loader's next pass takes, and why."""
 
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from torch.utils import data
 
@@ -18,11 +17,12 @@ if TYPE_CHECKING:
     from fastdl.loader.dataloader import DataLoader
 
 WORKER_METHODS = ("multiprocessing", "thread")
+_PIPES = {data.IterDataPipe, data.MapDataPipe}
+_TENSORS = data.TensorDataset, data.Subset, data.ConcatDataset
 _THREADED_GATHER_BYTES = 1 << 20  # from here on, a gather is worth overlapping with the training step
 
 
-@dataclass(frozen=True)
-class Route:
+class Route(NamedTuple):
     method: str  # "native", "torch", "inline", "deferred", or one of WORKER_METHODS
     workers: int
     recipe: Recipe
@@ -75,21 +75,28 @@ def choose_route(loader: "DataLoader[Any]") -> Route:
     """Asked at every pass, since trainers swap transforms and collates between epochs."""
     check_options(loader.on_error, loader.worker_method, loader.native)
     batched, default = loader.batch_sampler is not None, loader.collate_fn in (data.default_collate, default_collate)
+    is_stream = loader._dataset_kind == data._DatasetKind.Iterable
     method, init_fn = loader.worker_method, loader.worker_init_fn
     workers = loader._thread_count() if method == "thread" else int(loader.num_workers)
 
     def route(method: str, workers: int, dataset: Any, gather: Any = None) -> Route:
         collate_fn = default_collate if default else loader.collate_fn
-        recipe = Recipe(dataset, collate_fn, batched, loader.batch_size, loader.drop_last, _policy(loader), gather)
+        size, policy = loader.batch_size, _policy(loader)
+        recipe = Recipe(dataset, collate_fn, batched, size, loader.drop_last, policy, is_stream, gather)
         return Route(method if workers or method in ("native", "torch") else "inline", workers, recipe, notes)
 
     notes: list[str] = []
-    if isinstance(loader.dataset, data.IterDataPipe | data.MapDataPipe):
+    if not _PIPES.isdisjoint(type(loader.dataset).__mro__):
         if loader.on_error != "raise" or method == "thread":
             raise ValueError("on_error and worker_method are not available for a DataPipe")
         return route("torch", workers, loader.dataset)
 
-    if loader.native and batched and (gather := tensor_gatherer(loader.dataset)):
+    if (
+        loader.native
+        and batched
+        and isinstance(loader.dataset, _TENSORS)
+        and (gather := tensor_gatherer(loader.dataset))
+    ):
         if default and loader.on_error == "raise" and not (workers and init_fn):
             large = workers and _batch_bytes(loader, gather) >= _THREADED_GATHER_BYTES
             return route("thread" if large else "deferred", workers, loader.dataset, gather)
@@ -112,7 +119,7 @@ def choose_route(loader: "DataLoader[Any]") -> Route:
     if workers and init_fn and dataset is not loader.dataset:
         dataset = loader.dataset
         notes.append("No transform runs natively, because worker_init_fn may change the data set.")
-    if method == "thread" and workers > 1 and isinstance(dataset, data.IterableDataset):
+    if method == "thread" and workers > 1 and is_stream:
         workers = 1
         notes.append("An iterable data set gets one thread: get_worker_info() cannot tell threads their shares.")
     if not workers:

@@ -52,7 +52,7 @@ class Server:
         self._is_stream = recipe.is_stream
         self._error: Any = None
         self._prepared = True
-        self._globals: dict[str, Any] = {}
+        self._globals = randomness.Watcher()
         self._news: dict[str, Any] = {}
 
     def prepare(self, function: Callable[[], None]) -> None:
@@ -89,8 +89,6 @@ class Server:
         news, self._news = self._news, {}
         if self._is_stream or fetcher.place.keepers:
             news.update(fetcher.place.save())
-        if self._owns_globals:
-            before, self._globals = self._globals, randomness.global_states()
-            if changed := {name: state for name, state in self._globals.items() if state != before.get(name)}:
-                news["globals"] = changed
+        if self._owns_globals and (changed := self._globals.changes()):
+            news["globals"] = changed
         return Reply(task.number, kind, value, seconds, fetcher.take_failures(), news)
