@@ -47,6 +47,14 @@ public:
         return true;
     }
 
+    // A shuffled look-up in a long list misses the cache twice: for the slot, then for the number it points to.
+    void prefetch(int64_t position, bool number) const {
+        if (!is_list_ || !wrap(position, size)) return;
+        PyObject** slot = PySequence_Fast_ITEMS(object_.ptr()) + position;
+        __builtin_prefetch(number ? reinterpret_cast<char*>(*slot) + sizeof(PyObject) : reinterpret_cast<char*>(slot));
+        asm volatile("");  // GCC drops a loop whose only effect is to prefetch
+    }
+
     int64_t size = 0;
 
 private:
@@ -131,6 +139,9 @@ private:
         if (node.ends.empty()) {
             Indices chosen;
             if (!chosen.open(torch_, node.dataset.attr(indices_))) return false;
+            for (const bool number : {false, true}) {
+                for (const Wanted& one : wanted) chosen.prefetch(one.index, number);
+            }
             for (Wanted& one : wanted) {
                 if (!chosen.get(one.index, numpy_integer_, one.index)) return false;
             }
@@ -139,7 +150,8 @@ private:
         std::vector<std::vector<Wanted>> shares(node.ends.size());
         for (Wanted one : wanted) {
             if (!wrap(one.index, node.ends.back())) return false;
-            const size_t child = size_t(std::upper_bound(node.ends.begin(), node.ends.end() - 1, one.index) - node.ends.begin());
+            const auto end = std::upper_bound(node.ends.begin(), node.ends.end() - 1, one.index);
+            const size_t child = size_t(end - node.ends.begin());
             shares[child].push_back({one.slot, one.index - (child ? node.ends[child - 1] : 0)});
         }
         for (size_t child = 0; child < shares.size(); ++child) {
@@ -154,7 +166,8 @@ private:
         bool dense = true;
         for (size_t p = 0; p < parts.size(); ++p) {
             View& view = views[p];
-            if (!torch_.view_tensor(parts[p].tensors[field], view) || !view.rank || !view.matches(views[0], 1)) return {};
+            if (!torch_.view_tensor(parts[p].tensors[field], view) || !view.rank) return {};
+            if (!view.matches(views[0], 1)) return {};
             dense &= view.is_dense(1);
             for (Wanted one : parts[p].rows) {
                 if (!wrap(one.index, view.axes[0].size)) return {};
@@ -169,7 +182,8 @@ private:
             if (dense) return copy_rows(rows, bytes, out);
             for (size_t p = 0; p < parts.size(); ++p) {
                 for (const Wanted& one : parts[p].rows) {
-                    copy_strided(rows[one.slot], views[p].axes + 1, first.rank - 1, first.item_size, out + one.slot * bytes);
+                    char* row = out + one.slot * bytes;
+                    copy_strided(rows[one.slot], views[p].axes + 1, first.rank - 1, first.item_size, row);
                 }
             }
         });

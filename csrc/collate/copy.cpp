@@ -8,7 +8,7 @@ namespace fastdl {
 namespace {
 
 constexpr size_t CACHE_LINE = 64;
-constexpr size_t LINES_AHEAD = 64;
+constexpr size_t LINES_AHEAD = 128;
 constexpr size_t MAX_LINES_OF_ROW = 8;  // the hardware follows a longer row by itself
 
 // A memcpy of a constant size is one move, and a call otherwise.
@@ -84,7 +84,9 @@ void copy_padded(const char* data, const int64_t* shape, const int64_t* padded, 
     if (from == to && used) {
         std::memcpy(out, data, used * from);
     } else {
-        for (size_t i = 0; i < used; ++i) copy_padded(data + i * from, shape + 1, padded + 1, rank - 1, fill, out + i * to);
+        for (size_t i = 0; i < used; ++i) {
+            copy_padded(data + i * from, shape + 1, padded + 1, rank - 1, fill, out + i * to);
+        }
     }
     repeat(fill, (size_t(*padded) - used) * to, out + used * to);
 }
