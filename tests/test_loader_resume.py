@@ -16,6 +16,7 @@ from torch.utils import data
 from fastdl import DataLoader
 from fastdl.detection import LoadImagesAndLabels
 from fastdl.loader.randomness import global_states, set_global_states
+from fastdl.samplers import ShardedSampler
 
 pytestmark = pytest.mark.filterwarnings("error", "ignore:This DataLoader will create", "ignore:.*fork")
 
@@ -268,6 +269,29 @@ def test_native_pipelines_resume_with_any_thread_count(small, sampler, before, a
         resumed = build(after)
         resumed.load_state_dict(states[done - 1])
         rest = list(itertools.islice(itertools.chain(resumed, resumed, resumed), 18 - done))
+        assert same_batches(rest, batches[done:]), done
+
+
+@pytest.mark.parametrize("ranks", [1, 2])
+@pytest.mark.parametrize("workers", [0, 2])
+@pytest.mark.parametrize("batch_size", [3, 11])
+@pytest.mark.parametrize("on_error", ["raise", "skip"])
+def test_the_first_ranks_sharded_sampler_resumes_the_last(small, monkeypatch, ranks, workers, batch_size, on_error):
+    dataset = LoadImagesAndLabels(small, 32, augment=True, hyp={})
+    monkeypatch.setenv("WORLD_SIZE", str(ranks))
+
+    def build(rank):
+        monkeypatch.setenv("RANK", str(rank))
+        options = dict(sampler=ShardedSampler(data.RandomSampler(dataset)), num_workers=workers, on_error=on_error)
+        return DataLoader(dataset, batch_size, collate_fn=dataset.collate_fn, seed=0, **options)
+
+    first = build(0)
+    states = [stored(first.state_dict()) for _ in range(2) for _ in first]
+    batches = list(itertools.chain(*[build(ranks - 1)] * 3))
+    for done, state in enumerate(states, 1):
+        resumed = build(ranks - 1)
+        resumed.load_state_dict(state)
+        rest = list(itertools.islice(itertools.chain(resumed, resumed, resumed), len(batches) - done))
         assert same_batches(rest, batches[done:]), done
 
 

@@ -37,6 +37,21 @@ class _Unspecified(int):
 _UNSPECIFIED = _Unspecified(0)
 
 
+def _sharded_in_place(wrapper: Any) -> Any:
+    """An EpochSampler for this rank, instead of Lightning's wrapper around one.
+
+    The wrapper would split runs, shard a shard, and take a part of an order that each rank may have drawn apart.
+    """
+    inner = getattr(getattr(wrapper, "dataset", None), "_sampler", None)
+    if type(wrapper).__name__ != "DistributedSamplerWrapper" or type(inner) is not EpochSampler:
+        return wrapper
+    if inner.num_replicas > 1:
+        return inner
+    shard = copy.copy(inner)
+    shard.rank, shard.num_replicas, shard.seed = wrapper.rank, wrapper.num_replicas, wrapper.seed
+    return shard
+
+
 class DataLoader(torch.utils.data.DataLoader[Item_co]):
     """Takes the arguments of torch's DataLoader. A data set that is not native gives the same batches as there.
 
@@ -85,6 +100,7 @@ class DataLoader(torch.utils.data.DataLoader[Item_co]):
             group = own._group_size() if own is not None and own is dataset else 1
             sampler = EpochSampler(dataset, seed=seed, generator=generator, group=group)  # type: ignore[arg-type]
             shuffle = False
+        sampler = _sharded_in_place(sampler)
         super().__init__(
             dataset,
             batch_size,

@@ -22,16 +22,16 @@ class InlineIterator(Pass):
         self._generator = loader.generator
         self._begin(resumption)
 
-    def _begin(self, resumption: Resumption | None) -> None:
+    def _begin(self, resumption: Resumption | None, seeded: bool = False) -> None:
         places = places_for(resumption, self._is_stream, workers=0)
-        if not self._open(resumption):
+        if not self._open(resumption) and not seeded:
             draw_key(self._generator)  # torch's base seed, which it draws even for no workers
         self._fetcher = Fetcher(self._recipe, places[0])
         place = self._fetcher.place
         self._progress.places = lambda: [{**place.save(), "opening": place.opening}]
 
     def _start_afresh(self) -> None:
-        self._begin(None)
+        self._begin(None, seeded=not self._resumed)
 
     def _step(self) -> Any:
         progress, fetcher = self._progress, self._fetcher

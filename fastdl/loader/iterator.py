@@ -11,7 +11,7 @@ from torch.utils.data._utils.pin_memory import pin_memory
 
 from fastdl._keys import derive_key
 from fastdl.collate import default_collate
-from fastdl.loader.epochs import forecast
+from fastdl.loader.epochs import Epoch, forecast
 from fastdl.loader.failures import Failed, attempt, failures_in
 from fastdl.loader.fetch import DROPPED, Recipe
 from fastdl.loader.native import Samples, plan_batch
@@ -57,9 +57,9 @@ class NativeIterator(Pass):
     def __len__(self) -> int:
         return len(self._loader)
 
-    def _begin(self, resumption: Resumption | None) -> None:
+    def _begin(self, resumption: Resumption | None, epoch: Epoch | None = None) -> None:
         loader = self._loader
-        self._epoch = loader._begin_native_epoch(resumption)
+        self._epoch = epoch or loader._begin_native_epoch(resumption)
         self._key = loader._epoch_key(self._epoch)
         self._open(resumption)
         self._requests: Iterator[_Request] | None = _requests(self._batches, self._progress.position)
@@ -70,7 +70,7 @@ class NativeIterator(Pass):
             self._top_up(self._prefetcher)
 
     def _start_afresh(self) -> None:
-        self._begin(None)
+        self._begin(None, None if self._resumed else self._epoch)
 
     def _step(self) -> Any:
         if self._requests is None and not self._queue:

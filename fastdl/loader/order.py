@@ -12,8 +12,9 @@ import torch
 from torch.utils import data
 
 from fastdl._keys import draw_key
+from fastdl._machine import job_position
 from fastdl.loader import randomness
-from fastdl.loader.plain import is_stateful
+from fastdl.loader.plain import is_stateful, to_plain
 from fastdl.samplers import EpochSampler
 
 _SPARE_BATCHES = 64
@@ -106,7 +107,9 @@ class Order:
         self._spares: list[Any] = []
         self._moments: dict[str, Any] = {}
         self._latest: Any = None
+        self._ran_out = False  # the sampler has, though some of its batches may not have been handed on
         self._stateful_iterator: Any = None
+        self._trail: dict[int, Any] = {}  # a stateful sampler's states, by the count of batches drawn until then
 
     def open(self) -> Iterator[tuple[int, Any]]:
         """The caller alone holds the result, so that leaving a loop closes the sampler's iterator."""
@@ -121,7 +124,7 @@ class Order:
         return self._spares[start:] + self._spares[:start]
 
     def is_complete(self) -> bool:
-        return not self.pending and (self.exhausted or self.drawn == self.length())
+        return not self.pending and (self.has_run_out() or self.drawn == self.length())
 
     def length(self) -> int | None:
         try:
@@ -134,17 +137,19 @@ class Order:
 
     def save(self) -> dict[str, Any]:
         saved: dict[str, Any] = {"drawn": self.drawn, "pending": list(self.pending), "exhausted": self.exhausted}
-        if self._stateful_iterator is None and not is_stateful(place_keeper(self.source)):
+        if not self._keeps_its_place():
             return {**saved, "moments": self._moments, "digest": _digest(self._latest)}
-        iterator = None if self._stateful_iterator is None else self._stateful_iterator.state_dict()
-        return {**saved, "batches": list(self.pending.values()), "iterator": iterator}
+        delivered = self.drawn - len(self.pending)
+        if delivered in self._trail and min(self.pending, default=None) == delivered:
+            return {"drawn": delivered, "pending": [], "exhausted": False, "batches": [], **self._trail[delivered]}
+        return {**saved, "exhausted": self.has_run_out(), "batches": list(self.pending.values()), **self._states()}
 
     def resume(self, saved: dict[str, Any], verify: bool) -> Iterator[tuple[int, Any]]:
         if not saved["drawn"]:
             return self.open()
         if "batches" in saved:
             self.pending = dict(zip(saved["pending"], saved["batches"], strict=True))
-            self.drawn, self._spares = saved["drawn"], list(saved["batches"])
+            self.drawn, self._ran_out, self._spares = saved["drawn"], saved["exhausted"], list(saved["batches"])
             rest = self._numbered(iter(()) if saved["exhausted"] else self._batches(saved["iterator"]))
             return chain(list(self.pending.items()), rest)
         with randomness.globals_kept():
@@ -166,6 +171,32 @@ class Order:
             )
         return chain(again, rest)
 
+    def _keeps_its_place(self) -> bool:
+        return self._stateful_iterator is not None or is_stateful(place_keeper(self.source))
+
+    def has_run_out(self) -> bool:
+        """A short batch shows it a step early. Such a sampler may already stand at its next epoch."""
+        grouped = type(self.source) is data.BatchSampler and self._latest is not None
+        return self.exhausted or self._ran_out or (grouped and len(self._latest) < self.source.batch_size)
+
+    def _states(self) -> dict[str, Any]:
+        keeper, iterator = place_keeper(self.source), self._stateful_iterator
+        return {
+            "sampler": to_plain(keeper.state_dict()) if is_stateful(keeper) else None,
+            "iterator": None if iterator is None else to_plain(iterator.state_dict()),
+        }
+
+    def _leaving_trail(self, batches: Iterator[Any]) -> Iterator[Any]:
+        """Frameworks give rank 0's state to every rank, so it must not hold indices that were drawn ahead."""
+        drawn = self.drawn
+        self._trail[drawn] = self._states()
+        for index in batches:
+            drawn += 1
+            self._trail[drawn] = self._states()
+            while (oldest := next(iter(self._trail))) < next(iter(self.pending), self.drawn):
+                del self._trail[oldest]
+            yield index
+
     def _batches(self, iterator_state: Any = None) -> Iterator[Any]:
         source, sampler = self.source, place_keeper(self.source)
         plain = self._arrays and (type(sampler) is data.SequentialSampler or is_one_permutation(sampler))
@@ -184,6 +215,8 @@ class Order:
     def _numbered(self, batches: Iterator[Any] | None) -> Iterator[tuple[int, Any]]:
         self._note("first")
         batches = self._batches() if batches is None else batches
+        if (job_position() or (0, 1))[1] > 1 and self._keeps_its_place():
+            batches = self._leaving_trail(batches)
         if self._wants_spares:
             yield from [self._count(index) for index in self._take_spares(batches)]
         yield from map(self._count, batches)
@@ -202,6 +235,8 @@ class Order:
             size += len(index) if type(index) is list else 1
             if len(head) >= _SPARE_BATCHES or (size >= _SPARE_INDICES and len(head) >= 4):
                 break
+        else:
+            self._ran_out = True
         self._spares = self._spares + head
         return head
 

@@ -63,6 +63,10 @@ def save(loader: "DataLoader[Any]") -> dict[str, Any]:
         epochs = first_epochs
     else:  # unless the sampler has moved on, its next epoch is the trainer's to name
         epochs = [now if now != first else None for now, first in zip(epochs, first_epochs, strict=True)]
+    if latest and latest["order"] and "sampler" in latest["order"]:
+        kept = latest["order"].pop("sampler")
+    else:
+        kept = keeper.state_dict() if is_stateful(keeper) else None
     state = {
         "version": VERSION,
         "rank": job_rank(),
@@ -74,7 +78,7 @@ def save(loader: "DataLoader[Any]") -> dict[str, Any]:
                 "type": type(sampler).__name__,
                 "epoch": sampler.epoch if isinstance(sampler, EpochSampler) and epoch is None else epoch,
                 "seed": sampler.seed if isinstance(sampler, EpochSampler) else None,
-                "state": sampler.state_dict() if sampler is keeper and is_stateful(sampler) else None,
+                "state": kept if sampler is keeper else None,
             }
             for sampler, epoch in zip(samplers, epochs, strict=True)
         ],
@@ -86,10 +90,8 @@ def save(loader: "DataLoader[Any]") -> dict[str, Any]:
 def _after_last_draw(generators: list[torch.Generator | None], order: Order) -> list[torch.Generator | None]:
     """A loop that has its last batch goes on to exhaust the sampler, which makes RandomSampler draw again."""
     sampler = place_keeper(order.source)
-    if order.exhausted or not is_one_permutation(sampler) or sampler.generator is None:
+    if order.has_run_out() or not is_one_permutation(sampler) or sampler.generator is None:
         return generators
-    if sampler is not order.source and not order.source.drop_last and len(sampler) % order.source.batch_size:
-        return generators  # the short batch has exhausted it
     twin = torch.Generator(sampler.generator.device).set_state(sampler.generator.get_state())
     torch.randperm(len(sampler), generator=twin)
     return [twin if generator is sampler.generator else generator for generator in generators]
