@@ -1,12 +1,10 @@
 """Steady throughput from JPEG files, across epoch boundaries, with a warm page cache."""
 
-import gc
 import itertools
-import statistics
-import time
 
 import pytest
 from contenders import CONTENDERS, Job
+from throughput import measure
 
 JOBS = {
     "training, 640": Job("photos", train=True),
@@ -24,18 +22,7 @@ JOBS = {
 @pytest.mark.parametrize("case", JOBS)
 def test_throughput(request, benchmark, report, case, contender):
     job = JOBS[case]
-    gc.collect()  # ends the workers of the loader before
     loader = CONTENDERS[contender](request.getfixturevalue(job.data), job)
     stream = itertools.chain.from_iterable(itertools.repeat(loader))
-    rates = []
-
-    def one_round():
-        start = time.perf_counter()
-        batches = itertools.islice(stream, job.batches)
-        samples = sum(len(batch["img"] if isinstance(batch, dict) else batch[0]) for batch in batches)
-        rates.append(samples / (time.perf_counter() - start))
-
     benchmark.group = case
-    benchmark.pedantic(one_round, rounds=5, warmup_rounds=2)
-    report(case, contender, statistics.median(rates[-5:]), "samples/s")
-    stream = loader = None
+    report(case, contender, measure(benchmark, stream, job.batches), "samples/s")

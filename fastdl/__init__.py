@@ -3,14 +3,16 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from fastdl import samplers
 from fastdl._errors import BadFileError
+from fastdl.collate import default_collate
 from fastdl.loader import DataLoader
 
 if TYPE_CHECKING:
     from fastdl import transforms
     from fastdl.images.folder import ImageFolder
 
-__all__ = ["BadFileError", "DataLoader", "ImageFolder", "transforms"]
+__all__ = ["BadFileError", "DataLoader", "ImageFolder", "default_collate", "samplers", "transforms"]
 
 
 def __getattr__(name: str) -> Any:

@@ -48,6 +48,7 @@ struct Kernels {
     void (*saturate)(Pixel* row, int width, Mix mix);
     void (*hue)(Pixel* row, int width, float shift);
     void (*smooth)(const Pixel* row, long long stride, int width, Pixel* out);
+    void (*reverse)(const Pixel* row, int width, Pixel* out);
     long long (*sum_luma)(const Pixel* row, int width);
 
     // These touch exactly `width` pixels of the byte side.

@@ -45,7 +45,12 @@ struct RowKernels {
             store(out + x, smoothed<L>([&](int dx, int dy) { return load<P>(row + dy * stride + x + dx); }));
     }
 
-    // The compiler vectorises this one. A row's sum fits 32 bits.
+    // The compiler vectorises these two.
+    static void reverse(const Pixel* __restrict row, int width, Pixel* __restrict out) {
+        for (int x = 0; x < width; ++x) out[x] = row[width - 1 - x];
+    }
+
+    // A row's sum fits 32 bits.
     static long long sum_luma(const Pixel* row, int width) {
         unsigned sum = 0;
         for (int x = 0; x < width; ++x) sum += luma(row[x]);
@@ -77,7 +82,7 @@ struct RowKernels {
     static constexpr Kernels kernels(const char* name) {
         Kernels k{};
         k.name = name, k.blend = blend_rows, k.fade = fade, k.saturate = saturate, k.hue = hue;
-        k.smooth = smooth, k.sum_luma = sum_luma, k.convert = convert;
+        k.smooth = smooth, k.reverse = reverse, k.sum_luma = sum_luma, k.convert = convert;
         return k;
     }
 };

@@ -169,34 +169,43 @@ void Resampler::prepare_picks() {
     rows_ = NearestSteps(stage.exact[4], stage.exact[5], output_.y0);
     const Rect tile = stage.tiles[0].area;
     picks_ = offsets_.take<int>(width(output_));
-    consecutive_ = true;
+    forwards_ = backwards_ = true;
     for (int x = 0; x < width(output_); ++x) {
         picks_[x] = edge_index(stage.edge, across.next(), stage.bounds.x0, stage.bounds.x1);
-        consecutive_ &= picks_[x] == picks_[0] + x;
+        forwards_ &= picks_[x] == picks_[0] + x, backwards_ &= picks_[x] == picks_[0] - x;
     }
-    // The row is read with one pixel of the fill colour on each side.
-    read_x0_ = consecutive_ ? picks_[0] : tile.x0 - 1;
-    read_x1_ = consecutive_ ? picks_[0] + width(output_) : tile.x1 + 1;
+    // Unless the picks are one run, the row is read with one pixel of the fill colour on each side.
+    const bool run = forwards_ || backwards_;
+    read_x0_ = run ? std::min(picks_[0], picks_[width(output_) - 1]) : tile.x0 - 1;
+    read_x1_ = run ? read_x0_ + width(output_) : tile.x1 + 1;
     for (int x = 0; x < width(output_); ++x) picks_[x] = clamp_index(picks_[x], read_x0_, read_x1_) - read_x0_;
     canvas_row_ = pixels_.take<Pixel>(read_x1_ - read_x0_);
 }
 
 void Resampler::pick_row(Pixel* out) {
     const int y = edge_index(stage_->edge, rows_.next(), stage_->bounds.y0, stage_->bounds.y1), count = width(output_);
-    read_canvas(EDGE_FILL, y, read_x0_, read_x1_, consecutive_ ? out : canvas_row_);
+    read_canvas(EDGE_FILL, y, read_x0_, read_x1_, forwards_ ? out : canvas_row_);
+    if (forwards_) return;
+    if (backwards_) return kernels_->reverse(canvas_row_, count, out);
     const Pixel* __restrict row = canvas_row_;
     const int* __restrict picks = picks_;
-    for (int x = 0; x < count && !consecutive_; ++x) out[x] = row[picks[x]];
+    for (int x = 0; x < count; ++x) out[x] = row[picks[x]];
 }
 
 void Resampler::pick_along_line(int y, Pixel* __restrict out) const {
     const NearestLine across(stage_->exact), down(stage_->exact + 3);
     const View tile = stage_->tiles[0];
-    const Pixel fill = stage_->fill;
-    for (int x = output_.x0, end = output_.x1; x < end; ++x) {
-        const unsigned long long u = across.at(x, y) - tile.area.x0, v = down.at(x, y) - tile.area.y0;
-        *out++ = u < unsigned(width(tile.area)) && v < unsigned(height(tile.area)) ? tile.pixels[v * tile.stride + u] : fill;
-    }
+    const auto outside = [&](int x) {
+        const long long u = across.at(x, y), v = down.at(x, y);
+        return u < tile.area.x0 || u >= tile.area.x1 || v < tile.area.y0 || v >= tile.area.y1;
+    };
+    // A line enters a rectangle once, so only its ends need testing.
+    int begin = output_.x0, end = output_.x1;
+    for (; begin < end && outside(begin); ++begin) out[begin - output_.x0] = stage_->fill;
+    for (; begin < end && outside(end - 1); --end) out[end - 1 - output_.x0] = stage_->fill;
+    const long long corner = tile.area.y0 * tile.stride + tile.area.x0;
+    out += begin - output_.x0;
+    for (int x = begin; x < end; ++x) *out++ = tile.pixels[down.at(x, y) * tile.stride + across.at(x, y) - corner];
 }
 
 void Resampler::prepare_canvas(int edge) {

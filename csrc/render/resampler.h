@@ -41,7 +41,7 @@ private:
     std::vector<float> tap_weights_;
     View canvas_;
     int* picks_;  // for each output column, a position in `canvas_row_`
-    bool consecutive_;
+    bool forwards_, backwards_;
     NearestSteps rows_{0, 0, 0};
 
     Buffer starts_, offsets_, weights_, pixels_, ring_;

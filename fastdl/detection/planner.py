@@ -90,8 +90,8 @@ def _add_piece(plan: Plan, pieces: Pieces, piece: int, settings: Settings, rules
 
 
 @subkernel
-def _find_polygon(points: Floats, at: int, limit: int, box: Bounds) -> int:
-    """Where the points of the next polygon with these bounds start, or 0.
+def _find_polygon(points: Floats, at: int, limit: int, box: Bounds) -> tuple[int, int]:
+    """The span of the points of the next polygon with these bounds, or (0, 0).
 
     Going by bounds keeps polygons with their rows when a user has removed or edited some.
     """
@@ -104,8 +104,8 @@ def _find_polygon(points: Floats, at: int, limit: int, box: Bounds) -> int:
             left, right = min(left, points[p]), max(right, points[p])
             top, bottom = min(top, points[p + 1]), max(bottom, points[p + 1])
         if abs(left - box[0]) + abs(top - box[1]) + abs(right - box[2]) + abs(bottom - box[3]) < 1e-5:
-            return start
-    return 0
+            return start, at
+    return 0, 0
 
 
 @subkernel
@@ -118,8 +118,9 @@ def _place_labels(pieces: Pieces, piece: int, image: Image, x: int, y: int) -> N
         y0, y1 = rows[r, 2] - rows[r, 4] / 2, rows[r, 2] + rows[r, 4] / 2
         rows[r, 1], rows[r, 3] = x0 * image.width + x, x1 * image.width + x
         rows[r, 2], rows[r, 4] = y0 * image.height + y, y1 * image.height + y
-        if start := _find_polygon(points, at, limit, (x0, y0, x1, y1)):
-            at = start + 2 * int(points[start - 1])
+        start, end = _find_polygon(points, at, limit, (x0, y0, x1, y1))
+        if end > 0:
+            at = end
             for p in range(start, at, 2):
                 points[p], points[p + 1] = points[p] * image.width + x, points[p + 1] * image.height + y
             pieces.spans[r, 0], pieces.spans[r, 1] = start, at

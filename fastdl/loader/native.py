@@ -117,7 +117,7 @@ class StandIn:
 
 
 class Confined(StandIn, Dataset[Any]):
-    """A Subset of a native data set that runs a user's code. That code's own calls also mix in only the Subset's items."""
+    """A Subset of a native data set with an override, whose own calls must also mix in only the Subset's items."""
 
     def __getitem__(self, index: int) -> Any:
         return self.__getitems__([index])[0]

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from torch.utils.data import BatchSampler, DistributedSampler, RandomSampler
 
 import fastdl
+from fastdl import transforms as T
 from fastdl.detection import LoadImagesAndLabels, create_dataloader
 from fastdl.samplers import EvaluationBatchSampler, EvaluationSampler, ShardedBatchSampler, ShardedSampler
 
@@ -27,6 +28,11 @@ def detection_numbers(batch):
 
 SOURCES = {
     "detection": Source(lambda root: LoadImagesAndLabels(root / "images", 64, augment=True), detection_numbers),
+    "ImageFolder": Source(
+        lambda root: fastdl.ImageFolder(
+            root / "classes", T.Compose([T.RandomResizedCrop(32), T.ColorJitter(0.4, 0.4), T.ToTensor()])
+        )
+    ),
 }
 
 
