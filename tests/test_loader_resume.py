@@ -345,6 +345,7 @@ def test_unusual_loaders_have_a_state(workers):
 
     for options in (
         dict(dataset=Foreign()),
+        dict(dataset=Noisy(), shuffle=True, batch_size=None),
         dict(dataset={"a": 1, "b": 2}, sampler=itertools.cycle("ab")),
         dict(dataset={(0, "x"): 1}, sampler=[(0, "x")] * 9, batch_size=None),
         dict(dataset=Noisy(), batch_sampler=[torch.arange(2), np.arange(3)] * 4, batch_size=1),

@@ -1,5 +1,6 @@
 """The indices of one pass, and how to find the same place in them again."""
 
+import copy
 import warnings
 import zlib
 from collections.abc import Generator, Iterable, Iterator
@@ -66,13 +67,13 @@ def _grouped(indices: Iterator[Any], size: int, drop_last: bool) -> Iterator[lis
         yield batch
 
 
-def _sliced(sampler: Any, size: int, drop_last: bool) -> Iterator[Any]:
+def _sliced(sampler: Any, private: torch.Generator | None, size: int, drop_last: bool) -> Iterator[Any]:
     """The batches of torch's two plain samplers as arrays, with the same draws at the same moments."""
     count, given = len(sampler.data_source), generator_of(sampler)
     if type(sampler) is data.SequentialSampler:
         order = np.arange(count)
     else:
-        order = torch.randperm(count, generator=given or torch.Generator().manual_seed(draw_key())).numpy()
+        order = torch.randperm(count, generator=given or private).numpy()
     whole = count - count % size
     yield from order[:whole].reshape(-1, size)
     if given is not None:
@@ -107,13 +108,16 @@ class Order:
         self._spares: list[Any] = []
         self._moments: dict[str, Any] = {}
         self._latest: Any = None
+        self._seed: int | None = None
+        keeper = place_keeper(source)
+        self._self_seeding = keeper if type(keeper) is data.RandomSampler and keeper.generator is None else None
         self._ran_out = False  # the sampler has, though some of its batches may not have been handed on
         self._stateful_iterator: Any = None
         self._trail: dict[int, Any] = {}  # a stateful sampler's states, by the count of batches drawn until then
 
     def open(self) -> Iterator[tuple[int, Any]]:
         """The caller alone holds the result, so that leaving a loop closes the sampler's iterator."""
-        if type(self.source) is data.BatchSampler:
+        if type(self.source) in (data.BatchSampler, data.RandomSampler):  # they do nothing until they are asked
             return self._numbered(None)
         self._note("opened")
         return self._numbered(self._batches())
@@ -138,7 +142,7 @@ class Order:
     def save(self) -> dict[str, Any]:
         saved: dict[str, Any] = {"drawn": self.drawn, "pending": list(self.pending), "exhausted": self.exhausted}
         if not self._keeps_its_place():
-            return {**saved, "moments": self._moments, "digest": _digest(self._latest)}
+            return {**saved, "moments": self._moments, "seed": self._seed, "digest": _digest(self._latest)}
         delivered = self.drawn - len(self.pending)
         if delivered in self._trail and min(self.pending, default=None) == delivered:
             return {"drawn": delivered, "pending": [], "exhausted": False, "batches": [], **self._trail[delivered]}
@@ -152,6 +156,7 @@ class Order:
             self.drawn, self._ran_out, self._spares = saved["drawn"], saved["exhausted"], list(saved["batches"])
             rest = self._numbered(iter(()) if saved["exhausted"] else self._batches(saved["iterator"]))
             return chain(list(self.pending.items()), rest)
+        self._seed = saved["seed"]
         with randomness.globals_kept():
             self._return_to(saved["moments"].get("opened"))
             rest, wanted, again = self.open(), set(saved["pending"]), []
@@ -200,9 +205,14 @@ class Order:
     def _batches(self, iterator_state: Any = None) -> Iterator[Any]:
         source, sampler = self.source, place_keeper(self.source)
         plain = self._arrays and (type(sampler) is data.SequentialSampler or is_one_permutation(sampler))
+        private = None if self._self_seeding is None else self._private_generator()
         if plain and sampler is not source:
-            return _sliced(sampler, source.batch_size, source.drop_last)
-        iterator: Any = iter(sampler)
+            return _sliced(sampler, private, source.batch_size, source.drop_last)
+        seeded = sampler
+        if private is not None:
+            seeded = copy.copy(sampler)
+            seeded.generator = private
+        iterator: Any = iter(seeded)
         if not isinstance(iterator, Generator) and is_stateful(iterator):
             self._stateful_iterator = iterator
             if iterator_state is not None:
@@ -211,6 +221,12 @@ class Order:
             return _grouped(iterator, source.batch_size, source.drop_last)
         # A batch sampler may refill one list.
         return (index.copy() if type(index) is list else index for index in iterator)
+
+    def _private_generator(self) -> torch.Generator:
+        """The one that RandomSampler would make. Replaying its draw would race with threads that draw too."""
+        if self._seed is None:
+            self._seed = draw_key()
+        return torch.Generator().manual_seed(self._seed)
 
     def _numbered(self, batches: Iterator[Any] | None) -> Iterator[tuple[int, Any]]:
         self._note("first")
@@ -243,7 +259,8 @@ class Order:
     def _note(self, moment: str) -> None:
         if not self._replayable:
             return
-        names = {name for sampler in self.samplers for name in _DRAWS.get(type(sampler), randomness.GLOBALS)}
+        drawing = (sampler for sampler in self.samplers if sampler is not self._self_seeding)
+        names = {name for sampler in drawing for name in _DRAWS.get(type(sampler), randomness.GLOBALS)}
         self._moments[moment] = {
             "globals": randomness.global_states(sorted(names)),
             "generators": [
