@@ -8,7 +8,7 @@ from fastdl._machine import job_position
 from fastdl.collate import default_collate
 from fastdl.loader.failures import POLICIES, Policy
 from fastdl.loader.fetch import Recipe
-from fastdl.loader.native import native_base
+from fastdl.loader.native import Confined, native_base
 from fastdl.loader.order import nested_samplers
 from fastdl.loader.recognise import Recognition, recognise
 from fastdl.loader.tensors import tensor_gatherer
@@ -116,7 +116,7 @@ def choose_route(loader: "DataLoader[Any]") -> Route:
     dataset = found.fallback
     if workers and init_fn and method == "thread":
         raise ValueError("worker_init_fn cannot be used with worker_method='thread': it would act on the whole process")
-    if workers and init_fn and dataset is not loader.dataset:
+    if workers and init_fn and dataset is not loader.dataset and not isinstance(dataset, Confined):
         dataset = loader.dataset
         notes.append("No transform runs natively, because worker_init_fn may change the data set.")
     if method == "thread" and workers > 1 and is_stream:

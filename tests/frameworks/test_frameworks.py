@@ -84,11 +84,7 @@ def test_ranks_that_disagree_are_caught(reports, seeding):
 
 
 @pytest.mark.parametrize("name", names(None, "torch", "create_dataloader", "sampler"))
-def test_lightning(request, reports, seeding, name):
-    if name.endswith("rect") or (seeding == "apart" and name.endswith(("shuffle", "create_dataloader"))):
-        request.applymarker(
-            pytest.mark.xfail(strict=True, reason="Lightning's wrapper around an EpochSampler loses samples")
-        )
+def test_lightning(reports, seeding, name):
     case = CASES[name]
     # Lightning shuffles whatever it shards for training.
     check(reports("lightning", seeding, name), case._replace(shuffled=case.shuffled or not case.sharded_by))
