@@ -43,7 +43,7 @@ sanitize: setup
 	PYTHONPATH=$(SANITIZED) ASAN_OPTIONS=detect_leaks=0 \
 		LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
 		$(BIN)/pytest -q --capture=sys tests/test_render.py tests/test_decode.py tests/test_detection_*.py \
-		tests/test_loader.py tests/test_collate*.py tests/test_gather.py
+		tests/test_transforms.py tests/test_image_folder.py tests/test_loader.py tests/test_collate*.py tests/test_gather.py
 
 bench: setup
 	$(BIN)/pytest benchmarks $(ARGS)

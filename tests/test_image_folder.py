@@ -215,4 +215,4 @@ def test_photographs_also_at_reduced_scale(shared, size):
     dataset = Subset(FOLDERS[1](shared / "coco128/images", steps), range(0, 256, 4))
     ((images, _),), ((expected, _),) = fastdl.DataLoader(dataset, 64), torch.utils.data.DataLoader(dataset, 64)
     gap = difference(images, expected)
-    assert gap.mean() < 1 if size < 224 else gap.mean() < 0.01 and gap.max() <= 2
+    assert gap.mean() < 1 if size < 224 else gap.max() == 0

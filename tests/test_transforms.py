@@ -100,6 +100,16 @@ def test_deterministic_steps_match_pillow(case):
             assert_close_to_pillow(natively(CASES[case](library), image), expected)
 
 
+@pytest.mark.parametrize("mode", [NEAREST, BILINEAR, BICUBIC, LANCZOS])
+def test_resizing_equals_pillow(mode):
+    rng = np.random.default_rng(0)
+    for seed in range(150):
+        width, height, *size = rng.integers(1, 100, 4).tolist()
+        steps = v1.Compose([v1.Resize(size, mode), v1.CenterCrop(size[0] // 2 + 1), v1.RandomHorizontalFlip(seed % 2)])
+        image = Image.fromarray(noise(width * (1 + seed % 5), height + 4, seed))
+        assert np.array_equal(natively(steps, image), steps(image)), (image.size, size)
+
+
 @pytest.mark.parametrize("name", [name for name in v1.AutoAugment()._augmentation_space(10, (9, 9))])
 @pytest.mark.parametrize("mode", [NEAREST, BILINEAR])
 def test_each_policy_operation_matches_torchvision(name, mode):

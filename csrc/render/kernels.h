@@ -14,14 +14,16 @@ constexpr int ROW_PADDING = 32;
 // `filter_across` may load this many pixels past the last one that it uses.
 constexpr int READ_SLACK = 2 * ROW_PADDING;
 
+using Word = unsigned;  // the bits of a float or an integer
+
 // The horizontal half of a separable filter, in groups of one vector of output pixels.
 struct ColumnTable {
     int groups, taps;
-    bool whole_levels;     // round and clip after each pass
+    bool integers;         // Pillow's arithmetic; otherwise weights and filtered rows hold floats
     int span;              // the largest offset, plus one
     const int* starts;     // [group]: its leftmost input pixel
     const int* offsets;    // [group][lane]: the lane's first tap, from the group's start
-    const float* weights;  // [group][tap][lane]
+    const Word* weights;   // [group][tap][lane]
 };
 
 // Offsets and divisors for a run of elements. The period suits three channels and every vector width.
@@ -35,8 +37,8 @@ struct Kernels {
     int lanes;  // 0 for the scalar reference, which has no resampling kernels
 
     // A filtered row is [group][channel][lane].
-    void (*filter_across)(const Pixel* row, const ColumnTable& columns, float* filtered);
-    void (*filter_down)(const float* const* filtered, const float* weights, int taps, const ColumnTable& columns, Pixel* out);
+    void (*filter_across)(const Pixel* row, const ColumnTable& columns, Word* filtered);
+    void (*filter_down)(const Word* const* filtered, const Word* weights, int taps, const ColumnTable& columns, Pixel* out);
     // Bilinear, under any map. The two outermost pixels all round `canvas` are the fill colour.
     void (*warp)(const View& canvas, const float* map, int x, int y, int width, Pixel* out);
     // WARP_BILINEAR or WARP_BICUBIC. The two outermost pixels all round `canvas` repeat its edge.

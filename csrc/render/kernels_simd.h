@@ -16,55 +16,75 @@ struct Colour {
     FASTDL_PIXEL Colour operator+(const Colour& c) const { return {r + c.r, g + c.g, b + c.b}; }
     FASTDL_PIXEL Colour operator-(const Colour& c) const { return {r - c.r, g - c.g, b - c.b}; }
     FASTDL_PIXEL Colour clipped() const { return {clamp<Vector>(r, 0, 255), clamp<Vector>(g, 0, 255), clamp<Vector>(b, 0, 255)}; }
-    FASTDL_PIXEL Colour whole() const { return {whole_level<Vector>(r), whole_level<Vector>(g), whole_level<Vector>(b)}; }
     FASTDL_PIXEL Colour truncated() const { return {Vector::truncate(r), Vector::truncate(g), Vector::truncate(b)}; }
     FASTDL_PIXEL Pixels packed() const { return Vector::pack(r, g, b); }
+    FASTDL_PIXEL Colour between_passes() const { return *this; }
+};
 
-    static FASTDL_PIXEL Colour read(const float* at) {
-        return {load<Floats>(at), load<Floats>(at + LANES), load<Floats>(at + 2 * LANES)};
+// The same in Pillow's fixed point. Negative weights wrap around.
+struct Levels {
+    Pixels r, g, b;
+
+    static FASTDL_PIXEL Levels of(Pixels p) {
+        return {Pixels(Vector::byte<0>(p)), Pixels(Vector::byte<1>(p)), Pixels(Vector::byte<2>(p))};
     }
-    FASTDL_PIXEL void write(float* at) const {
-        store(at, r);
-        store(at + LANES, g);
-        store(at + 2 * LANES, b);
+    FASTDL_PIXEL Levels operator*(Pixels w) const { return {r * w, g * w, b * w}; }
+    FASTDL_PIXEL Levels operator+(const Levels& c) const { return {r + c.r, g + c.g, b + c.b}; }
+    FASTDL_PIXEL Levels between_passes() const {
+        return {Pixels(PillowTaps::level(Ints(r))), Pixels(PillowTaps::level(Ints(g))), Pixels(PillowTaps::level(Ints(b)))};
+    }
+    FASTDL_PIXEL Pixels packed() const {
+        const Levels whole = between_passes();
+        return whole.r | whole.g << 8 | whole.b << 16;
     }
 };
 
-// TAPS is 0 where the count is known only at run time.
-template <int VECTORS, int TAPS>
-void filter_groups(const Pixel* row, const ColumnTable columns, float* filtered) {
+// C is Colour or Levels. TAPS is 0 where the count is known only at run time.
+template <class C, int VECTORS, int TAPS>
+void filter_groups(const Pixel* row, const ColumnTable columns, Word* filtered) {
+    using V = decltype(C::r);
     const int taps = TAPS ? TAPS : columns.taps;
-    const float* weights = columns.weights;
-    for (int group = 0; group < columns.groups; ++group, weights += taps * LANES) {
+    const Word* weights = columns.weights;
+    for (int group = 0; group < columns.groups; ++group, weights += taps * LANES, filtered += 3 * LANES) {
         const Pixel* from = row + columns.starts[group];
         const int* offsets = columns.offsets + group * LANES;
-        Colour sum = Colour::of(pick<VECTORS>(from, offsets)) * load<Floats>(weights);
+        C sum = C::of(pick<VECTORS>(from, offsets)) * load<V>(weights);
         for (int tap = 1; tap < taps; ++tap)
-            sum = sum + Colour::of(pick<VECTORS>(from + tap, offsets)) * load<Floats>(weights + tap * LANES);
-        (!TAPS && columns.whole_levels ? sum.whole() : sum).write(filtered + group * 3 * LANES);
+            sum = sum + C::of(pick<VECTORS>(from + tap, offsets)) * load<V>(weights + tap * LANES);
+        sum = sum.between_passes();
+        store(filtered, sum.r), store(filtered + LANES, sum.g), store(filtered + 2 * LANES, sum.b);
     }
 }
 
-void filter_across(const Pixel* row, const ColumnTable& columns, float* filtered) {
-    if (columns.span > 4 * LANES) return filter_groups<0, 0>(row, columns, filtered);
-    if (columns.span > 2 * LANES) return filter_groups<4, 0>(row, columns, filtered);
-    if (columns.taps != 2 || columns.whole_levels) return filter_groups<2, 0>(row, columns, filtered);
-    filter_groups<2, 2>(row, columns, filtered);
+template <class C>
+void filter_as(const Pixel* row, const ColumnTable& columns, Word* filtered) {
+    if (columns.span > 4 * LANES) return filter_groups<C, 0, 0>(row, columns, filtered);
+    if (columns.span > 2 * LANES) return filter_groups<C, 4, 0>(row, columns, filtered);
+    (columns.taps == 2 ? filter_groups<C, 2, 2> : filter_groups<C, 2, 0>)(row, columns, filtered);
 }
 
-template <int TAPS>
-void sum_rows(const float* const* __restrict filtered, const float* __restrict weights, int taps, int groups,
+void filter_across(const Pixel* row, const ColumnTable& columns, Word* filtered) {
+    (columns.integers ? filter_as<Levels> : filter_as<Colour>)(row, columns, filtered);
+}
+
+template <class C, int TAPS>
+void sum_rows(const Word* const* __restrict filtered, const Word* __restrict weights, int taps, int groups,
               Pixel* __restrict out) {
+    using V = decltype(C::r);
     for (int group = 0; group < groups; ++group) {
-        Colour sum = Colour::read(filtered[0] + group * 3 * LANES) * Vector::splat(weights[0]);
-        for (int tap = 1; tap < (TAPS ? TAPS : taps); ++tap)
-            sum = sum + Colour::read(filtered[tap] + group * 3 * LANES) * Vector::splat(weights[tap]);
-        store(out + group * LANES, (TAPS ? sum : sum.clipped()).packed());
+        const auto term = [&](int tap) __attribute__((always_inline)) {
+            const Word* at = filtered[tap] + group * 3 * LANES;
+            return C{load<V>(at), load<V>(at + LANES), load<V>(at + 2 * LANES)} * V(Pixels{} + weights[tap]);
+        };
+        C sum = term(0);
+        for (int tap = 1; tap < (TAPS ? TAPS : taps); ++tap) sum = sum + term(tap);
+        store(out + group * LANES, sum.packed());
     }
 }
 
-void filter_down(const float* const* filtered, const float* weights, int taps, const ColumnTable& columns, Pixel* out) {
-    (taps == 2 ? sum_rows<2> : sum_rows<0>)(filtered, weights, taps, columns.groups, out);
+void filter_down(const Word* const* filtered, const Word* weights, int taps, const ColumnTable& columns, Pixel* out) {
+    const auto sum = columns.integers ? sum_rows<Levels, 0> : taps == 2 ? sum_rows<Colour, 2> : sum_rows<Colour, 0>;
+    sum(filtered, weights, taps, columns.groups, out);
 }
 
 FASTDL_PIXEL Floats lane_numbers() {

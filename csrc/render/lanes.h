@@ -26,7 +26,7 @@ struct View {
 // A resample stage, bound to the pixels that it reads.
 struct Resample {
     float map[9];
-    const double* exact;  // the same map, for NEAREST, whose sources are never reduced
+    const double* exact;  // the same map, for Pillow's resizes and NEAREST
     int filter, edge;
     Pixel fill;
     Rect bounds;  // of all tiles, whether or not their pixels are needed

@@ -66,7 +66,7 @@ Rect clamped_footprint(Rect output, const float* m, Rect clip, int reach) {
 
 // How far a filter can read past an output pixel's own extent, with room for the kernels' rounding.
 int reach_of(const Stage& stage, const float* map) {
-    if (antialiased(stage.filter)) return int(filter_width(stage.filter, std::max(std::abs(map[0]), std::abs(map[4]))) / 2) + 2;
+    if (antialiased(stage.filter)) return int(radius_of(stage.filter) * std::max({std::abs(map[0]), std::abs(map[4]), 1.f})) + 2;
     if (stage.filter == NEAREST && !axis_aligned(map)) return 2 + (stage.width + stage.height) / 65536;
     return stage.filter == WARP_BICUBIC ? 3 : 2;
 }
@@ -100,10 +100,11 @@ void Regions::find(const SamplePlan& plan, const Grid* grids) {
         const Grid grid = stage.tile_count == 1 && first->image < 0 ? grids[~first->image] : Grid{};
         for (int i = 0; i < 3; ++i) {
             const double depth = stage.values[6 + i];
-            use.map[i] = float((stage.values[i] + grid.offset_x * depth) / grid.reduction);
-            use.map[3 + i] = float((stage.values[3 + i] + grid.offset_y * depth) / grid.reduction);
-            use.map[6 + i] = float(depth);
+            use.exact[i] = (stage.values[i] + grid.offset_x * depth) / grid.reduction;
+            use.exact[3 + i] = (stage.values[3 + i] + grid.offset_y * depth) / grid.reduction;
+            use.exact[6 + i] = depth;
         }
+        std::copy_n(use.exact, 9, use.map);
 
         const int reach = reach_of(stage, use.map);
         for (int t = 0; t < stage.tile_count; ++t) {

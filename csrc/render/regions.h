@@ -21,6 +21,7 @@ struct Regions {
     };
     struct StageUse {
         Rect seen;  // of its output
+        double exact[9];
         float map[9];
     };
 

@@ -4,7 +4,7 @@ namespace fastdl {
 
 Resample Renderer::bind(const SamplePlan& plan, const Regions& regions, const View* sources, int index) {
     const Stage& stage = plan.stages[index];
-    Resample bound{{}, stage.values, stage.filter, stage.edge, stage.fill, {}, nullptr, 0};
+    Resample bound{{}, regions.stages[index].exact, stage.filter, stage.edge, stage.fill, {}, nullptr, 0};
     std::copy_n(regions.stages[index].map, 9, bound.map);
     tiles_.clear();
     for (int t = stage.first_tile; t < stage.first_tile + stage.tile_count; ++t) {

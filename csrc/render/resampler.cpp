@@ -15,13 +15,6 @@ bool whole_shift(const float* m) {
     return m[0] == 1 && m[4] == 1 && whole(m[2]) && whole(m[5]);
 }
 
-void write_weights(const Taps& taps, float* weights, int stride) {
-    float sum = 0;
-    for (int tap = 0; tap < taps.count; ++tap) sum += weights[tap * stride] = taps.weight(tap);
-    const float gain = taps.gain(sum);
-    for (int tap = 0; tap < taps.count; ++tap) weights[tap * stride] *= gain;
-}
-
 }  // namespace
 
 void Resampler::start(const Resample& stage, Rect output, const Kernels& kernels) {
@@ -45,7 +38,7 @@ void Resampler::start(const Resample& stage, Rect output, const Kernels& kernels
         prepare_canvas(EDGE_FILL);
     } else {
         method_ = Method::SEPARABLE;
-        prepare_columns();
+        antialiased(stage.filter) ? prepare_columns<PillowTaps>() : prepare_columns<Taps>();
     }
 }
 
@@ -71,7 +64,7 @@ void Resampler::row(int y, Pixel* out) {
             read_canvas(EDGE_FILL, y + int(map[5]), output_.x0 + int(map[2]), output_.x1 + int(map[2]), out);
             break;
         case Method::SEPARABLE:
-            separable_row(y, out);
+            columns_.integers ? separable_row<PillowTaps>(y, out) : separable_row<Taps>(y, out);
             break;
         case Method::WARP:
             kernels_->warp(canvas_, map, output_.x0, y, width(output_), out);
@@ -111,55 +104,54 @@ void Resampler::read_canvas(int edge, int y, int x0, int x1, Pixel* out) const {
     std::fill(out + (written - x0), out + (x1 - x0), stage.fill);
 }
 
+template <class T>
 void Resampler::prepare_columns() {
     const Resample& stage = *stage_;
-    const auto taps_at = [&](int x) {
-        const float centre = map_row(stage.map, float(std::min(x, output_.x1 - 1)), 0);
-        return Taps(stage.filter, centre, stage.map[0], stage.bounds.x0, stage.bounds.x1);
-    };
-    const Taps leftmost = taps_at(output_.x0), rightmost = taps_at(output_.x1);
+    const auto taps_at = [&](int x) { return T::at(stage, 0, std::min(x, output_.x1 - 1)); };
+    const T leftmost = taps_at(output_.x0), rightmost = taps_at(output_.x1);
     const int lanes = kernels_->lanes, groups = (width(output_) + lanes - 1) / lanes, taps = leftmost.count;
     read_x0_ = std::min(leftmost.first, rightmost.first);
     read_x1_ = std::max(leftmost.first, rightmost.first) + taps;
 
     int* starts = starts_.take<int>(groups);
     int* offsets = offsets_.take<int>(size_t(groups) * lanes);
-    float* weights = weights_.take<float>(size_t(groups) * taps * lanes);
+    Word* weights = weights_.take<Word>(size_t(groups) * taps * lanes);
     columns_ = {groups, taps, antialiased(stage.filter), 0, starts, offsets, weights};
     for (int group = 0; group < groups; ++group, offsets += lanes, weights += taps * lanes) {
         const int x = output_.x0 + group * lanes;
         const int start = std::min(taps_at(x).first, taps_at(x + lanes - 1).first);
         starts[group] = start - read_x0_;
         for (int lane = 0; lane < lanes; ++lane) {
-            const Taps across = taps_at(x + lane);
+            const T across = taps_at(x + lane);
             offsets[lane] = across.first - start;
             columns_.span = std::max(columns_.span, offsets[lane] + 1);
-            write_weights(across, weights + lane, lanes);
+            for (int tap = 0; tap < taps; ++tap) weights[tap * lanes + lane] = __builtin_bit_cast(Word, across.weight(tap));
         }
     }
 
-    const int rows = Taps(stage.filter, 0, stage.map[4], 0, 0).count;
+    const int rows = T::at(stage, 1, 0).count;
     canvas_row_ = pixels_.take<Pixel>(read_x1_ - read_x0_ + READ_SLACK);
-    filtered_ = ring_.take<float>(size_t(rows) * groups * lanes * 3);
+    filtered_ = ring_.take<Word>(size_t(rows) * groups * lanes * 3);
     filtered_y_.assign(rows, INT_MIN);
     tap_rows_.resize(rows);
     tap_weights_.resize(rows);
 }
 
+template <class T>
 void Resampler::separable_row(int y, Pixel* out) {
     const Resample& stage = *stage_;
-    const Taps down(stage.filter, map_row(stage.map + 3, 0.f, float(y)), stage.map[4], stage.bounds.y0, stage.bounds.y1);
-    int slot = (down.first - stage.bounds.y0 + down.count) % down.count;
+    const T down = T::at(stage, 1, y);
+    int slot = (down.first % down.count + down.count) % down.count;
     for (int tap = 0; tap < down.count; ++tap, slot = slot + 1 < down.count ? slot + 1 : 0) {
-        float* filtered = filtered_ + size_t(slot) * columns_.groups * kernels_->lanes * 3;
+        Word* filtered = filtered_ + size_t(slot) * columns_.groups * kernels_->lanes * 3;
         if (filtered_y_[slot] != down.first + tap) {
             filtered_y_[slot] = down.first + tap;
             read_canvas(stage.edge, down.first + tap, read_x0_, read_x1_, canvas_row_);
             kernels_->filter_across(canvas_row_, columns_, filtered);
         }
         tap_rows_[tap] = filtered;
+        tap_weights_[tap] = __builtin_bit_cast(Word, down.weight(tap));
     }
-    write_weights(down, tap_weights_.data(), 1);
     kernels_->filter_down(tap_rows_.data(), tap_weights_.data(), down.count, columns_, out);
 }
 

@@ -18,11 +18,13 @@ public:
 private:
     enum class Method { REFERENCE, FILL, COPY, PICK, PICK_ALONG_LINE, SEPARABLE, WARP, WARP_WITHIN };
 
+    template <class T>  // Taps or PillowTaps
     void prepare_columns();
     void prepare_canvas(int edge);
     void prepare_picks();
     void pick_row(Pixel* out);
     void pick_along_line(int y, Pixel* out) const;
+    template <class T>
     void separable_row(int y, Pixel* out);
     void prefetch_after(const View& tile, int y) const;
     void read_canvas(int edge, int y, int x0, int x1, Pixel* out) const;
@@ -35,10 +37,10 @@ private:
     ColumnTable columns_;
     int read_x0_, read_x1_;  // the canvas columns that the table reads
     Pixel* canvas_row_;
-    float* filtered_;  // a ring of horizontally filtered canvas rows
+    Word* filtered_;  // a ring of horizontally filtered canvas rows
     std::vector<int> filtered_y_;
-    std::vector<const float*> tap_rows_;
-    std::vector<float> tap_weights_;
+    std::vector<const Word*> tap_rows_;
+    std::vector<Word> tap_weights_;
     View canvas_;
     int* picks_;  // for each output column, a position in `canvas_row_`
     bool forwards_, backwards_;

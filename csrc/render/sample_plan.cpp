@@ -56,7 +56,7 @@ void check_resample(const SamplePlan& plan, int index) {
     for (const double* row : {m, m + 3}) {
         const double span = std::abs(row[0]) * stage.width + std::abs(row[1]) * stage.height;
         require(!separable || span <= 2 * MAX_SIDE, "the filter is too wide");
-        require(!picks || span + std::abs(row[2]) < 1 << 29, "the map reaches too far");
+        require(filter <= AREA || filter > NEAREST || span + std::abs(row[2]) < 1 << 29, "the map reaches too far");
     }
     require(stage.first_tile >= 0 && stage.tile_count >= 0 && stage.tile_count <= plan.tile_count - stage.first_tile,
             "a stage names no tile");

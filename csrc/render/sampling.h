@@ -9,55 +9,85 @@ FASTDL_PIXEL F map_row(const float* row, F x, float y) {
     return row[0] * (x + .5f) + (row[1] * (y + .5f) + row[2]);
 }
 
-// sin(pi x) / (pi x) for x in [0, 3], to single precision.
-FASTDL_PIXEL float sinc(float x) {
-    const int turns = int(x + .5f);
-    const float angle = (x - float(turns)) * 3.14159265f, square = angle * angle;
-    float series = 1;
-    for (int n = 12; n > 0; n -= 2) series = 1 - series * square / float(n * (n + 1));
-    return turns == 0 ? series : (turns % 2 ? -series : series) * angle / (x * 3.14159265f);
-}
+FASTDL_PIXEL long long round_down(double x) { return (long long)x - (x < double((long long)x)); }
 
-// How many canvas pixels wide a separable filter's extent is, where `step` of them lie between output pixels.
-FASTDL_PIXEL float filter_width(int filter, float step) {
-    const float scale = filter == BILINEAR ? 1 : Scalar::max(Scalar::abs(step), 1);
-    return scale * (filter == TRIANGLE ? 2.f : filter == CUBIC ? 4.f : filter == LANCZOS ? 6.f : 1.f);
-}
-
-// The run of canvas pixels that one output pixel reads along one axis.
+// The run of canvas pixels that one output pixel reads along one axis, under one of OpenCV's filters.
+// `axis` is 0 across and 1 down.
 struct Taps {
     int filter, first, count;
-    int begin, end;   // of the tiles
     float low, high;  // the filter's extent
 
-    FASTDL_PIXEL Taps(int kind, float centre, float step, int from, int to) : filter(kind), begin(from), end(to) {
-        const float width = filter_width(filter, step);
-        count = !antialiased(filter) - Scalar::floor(-width);
+    FASTDL_PIXEL Taps(const Resample& stage, int axis, float centre) : filter(stage.filter) {
+        const float width = filter == AREA ? Scalar::max(Scalar::abs(stage.map[4 * axis]), 1) : 1;
+        const int begin = axis ? stage.bounds.y0 : stage.bounds.x0, end = axis ? stage.bounds.y1 : stage.bounds.x1;
+        count = 1 - Scalar::floor(-width);
         // Far outside the tiles every tap is alike, so stop there, before an int overflows.
         low = clamp<Scalar>(centre - .5f * width, float(begin - count), float(end));
         high = low + width;
-        first = Scalar::floor(antialiased(filter) ? low + .5f : low);
+        first = Scalar::floor(low);
     }
 
-    // Antialiased filters give no weight to taps outside the tiles. Multiply by `gain` for a sum of 1.
+    static FASTDL_PIXEL Taps at(const Resample& stage, int axis, int i) {
+        return {stage, axis, map_row(stage.map + 3 * axis, axis ? 0.f : float(i), axis ? float(i) : 0.f)};
+    }
+
     FASTDL_PIXEL float weight(int tap) const {
         if (filter == BILINEAR) return tap ? low - float(first) : 1 - (low - float(first));
         const float left = float(first + tap);
-        if (filter == AREA) return Scalar::max(Scalar::min(left + 1, high) - Scalar::max(left, low), 0) / (high - low);
-        const float reach = Scalar::abs((left + .5f - low) * (2 / (high - low)) - 1);
-        if (reach >= 1 || first + tap < begin || first + tap >= end) return 0;
-        if (filter == TRIANGLE) return 1 - reach;
-        if (filter == LANCZOS) return sinc(3 * reach) * sinc(reach);
-        const float x = 2 * reach;
-        return x < 1 ? (1.5f * x - 2.5f) * x * x + 1 : (((5 - x) * x - 8) * x + 4) * .5f;
+        return Scalar::max(Scalar::min(left + 1, high) - Scalar::max(left, low), 0) / (high - low);
+    }
+};
+
+// sin(pi x) / (pi x), for x in [0, 3].
+FASTDL_PIXEL double sinc(double x) {
+    constexpr double PI = 3.141592653589793;
+    const int turns = int(x + .5);
+    const double angle = (x - turns) * PI;
+    double series = 1;
+    for (int n = 20; n > 0; n -= 2) series = 1 - series * (angle * angle * (1. / (n * (n + 1))));
+    return turns == 0 ? series : (turns % 2 ? -series : series) * angle / (x * PI);
+}
+
+// How far an antialiased filter reaches from its centre when it does not shrink the image.
+FASTDL_PIXEL int radius_of(int filter) { return filter == TRIANGLE ? 1 : filter == CUBIC ? 2 : 3; }
+
+// The same under one of Pillow's. Its weights are integers, so that results equal Pillow's exactly.
+struct PillowTaps {
+    static constexpr int BITS = 22;
+    int filter, first, count;
+    int begin, end;  // of the tiles; taps outside them have no weight
+    double centre, shrink, gain;
+
+    static FASTDL_PIXEL PillowTaps at(const Resample& stage, int axis, int i) {
+        const double step = stage.exact[4 * axis], size = step < 0 ? -step : step, scale = size > 1 ? size : 1;
+        const double reach = radius_of(stage.filter) * scale, centre = step * (i + .5) + stage.exact[3 * axis + 2];
+        PillowTaps taps{stage.filter, int(round_down(centre - reach + .5)), int(-round_down(-2 * reach)),
+                        axis ? stage.bounds.y0 : stage.bounds.x0, axis ? stage.bounds.y1 : stage.bounds.x1,
+                        centre, 1 / scale, 0};
+        double sum = 0;
+        for (int tap = 0; tap < taps.count; ++tap) sum += taps.shape(tap);
+        taps.gain = sum > .1 ? (1 << BITS) / sum : 0;  // it is less only outside the tiles
+        return taps;
     }
 
-    FASTDL_PIXEL float gain(float sum) const { return antialiased(filter) && sum != 0 ? 1 / sum : 1; }
+    FASTDL_PIXEL double shape(int tap) const {
+        const double offset = (first + tap - centre + .5) * shrink, x = offset < 0 ? -offset : offset;
+        if (x >= radius_of(filter) || first + tap < begin || first + tap >= end) return 0;
+        if (filter == TRIANGLE) return 1 - x;
+        if (filter == LANCZOS) return sinc(x) * sinc(x / 3);
+        return x < 1 ? (1.5 * x - 2.5) * x * x + 1 : (((5 - x) * x - 8) * x + 4) * .5;
+    }
 
-    FASTDL_PIXEL float gain() const {
-        float sum = 0;
-        for (int tap = 0; tap < count; ++tap) sum += weight(tap);
-        return gain(sum);
+    FASTDL_PIXEL unsigned weight(int tap) const {
+        const double exact = shape(tap) * gain;
+        return unsigned(int(exact < 0 ? exact - .5 : exact + .5));
+    }
+
+    // From a weighted sum, as a signed number or vector. Pillow keeps 8 bits between its two passes too.
+    template <class I>
+    static FASTDL_PIXEL I level(I sum) {
+        const I rounded = ((sum >> (BITS - 1)) + 1) >> 1, least = rounded < 0 ? I{} : rounded;
+        return least > 255 ? I{} + 255 : least;
     }
 };
 
@@ -84,8 +114,6 @@ FASTDL_PIXEL Pixel canvas_pixel(const Resample& stage, int edge, int x, int y) {
     }
     return stage.fill;
 }
-
-FASTDL_PIXEL long long round_down(double x) { return (long long)x - (x < double((long long)x)); }
 
 // Along an axis, Pillow adds up its steps, and the rounding of that sum decides ties.
 struct NearestSteps {
@@ -149,34 +177,41 @@ FASTDL_PIXEL Pixel warped_pixel(const Resample& stage, int x, int y) {
     return result;
 }
 
-// Pillow keeps 8 bits between its two passes; without the clip, bicubic would be up to 10 levels off.
-template <class L>
-FASTDL_PIXEL typename L::Float whole_level(typename L::Float x) {
-    return clamp<L>(x, 0, 255) + 8388608.f - 8388608.f;
+FASTDL_PIXEL Pixel antialiased_pixel(const Resample& stage, int x, int y) {
+    const PillowTaps across = PillowTaps::at(stage, 0, x), down = PillowTaps::at(stage, 1, y);
+    unsigned sums[3] = {};
+    for (int j = 0; j < down.count; ++j) {
+        unsigned row[3] = {};
+        for (int i = 0; i < across.count; ++i) {
+            const Pixel p = canvas_pixel(stage, stage.edge, across.first + i, down.first + j);
+            for (int c = 0; c < 3; ++c) row[c] += across.weight(i) * (p >> 8 * c & 255);
+        }
+        for (int c = 0; c < 3; ++c) sums[c] += down.weight(j) * unsigned(PillowTaps::level(int(row[c])));
+    }
+    Pixel result = 0;
+    for (int c = 0; c < 3; ++c) result |= Pixel(PillowTaps::level(int(sums[c]))) << 8 * c;
+    return result;
 }
 
 FASTDL_PIXEL Pixel resample_pixel(const Resample& stage, int x, int y) {
+    if (antialiased(stage.filter)) return antialiased_pixel(stage, x, y);
     if (stage.filter == NEAREST) return nearest_pixel(stage, x, y);
     if (stage.filter == WARP_BILINEAR) return warped_pixel<2>(stage, x, y);
     if (stage.filter == WARP_BICUBIC) return warped_pixel<4>(stage, x, y);
     const float depth = map_row(stage.map + 6, float(x), float(y));
     if (!(depth > 0)) return stage.fill;  // beyond a perspective's horizon
-    const Taps across(stage.filter, map_row(stage.map, float(x), float(y)) / depth, stage.map[0],
-                      stage.bounds.x0, stage.bounds.x1);
-    const Taps down(stage.filter, map_row(stage.map + 3, float(x), float(y)) / depth, stage.map[4],
-                    stage.bounds.y0, stage.bounds.y1);
-    const float across_gain = across.gain(), down_gain = down.gain();
+    const Taps across(stage, 0, map_row(stage.map, float(x), float(y)) / depth);
+    const Taps down(stage, 1, map_row(stage.map + 3, float(x), float(y)) / depth);
     float sums[3] = {};
     for (int j = 0; j < down.count; ++j) {
         float row[3] = {};
         for (int i = 0; i < across.count; ++i) {
             const Pixel p = canvas_pixel(stage, stage.edge, across.first + i, down.first + j);
-            for (int c = 0; c < 3; ++c) row[c] += across.weight(i) * across_gain * float(p >> 8 * c & 255);
+            for (int c = 0; c < 3; ++c) row[c] += across.weight(i) * float(p >> 8 * c & 255);
         }
-        for (int c = 0; c < 3; ++c)
-            sums[c] += down.weight(j) * down_gain * (antialiased(stage.filter) ? whole_level<Scalar>(row[c]) : row[c]);
+        for (int c = 0; c < 3; ++c) sums[c] += down.weight(j) * row[c];
     }
-    return Scalar::pack(whole_level<Scalar>(sums[0]), whole_level<Scalar>(sums[1]), whole_level<Scalar>(sums[2]));
+    return Scalar::pack(sums[0], sums[1], sums[2]);
 }
 
 }  // namespace fastdl
