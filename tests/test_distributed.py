@@ -21,6 +21,8 @@ SCRIPT = """
         loader.sampler.set_epoch(epoch)
         report["epochs"].append([dataset.im_files.index(name) for batch in loader for name in batch[2]])
     rect, _ = yolov4.create_dataloader(path, 64, 4, 32, False, augment=True, rect=True, local_rank=rank, world_size=2)
+    if rank == 0:
+        next(iter(rect))  # as for a plot
     report["rect"] = [batch[2] for batch in rect]
     report["unsharded"] = int(next(iter(create_dataloader(path, 64, 4, 32, augment=True)[0]))[0].sum())
     with open(os.path.join(sys.argv[2], f"{rank}.json"), "w") as file:

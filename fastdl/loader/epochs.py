@@ -19,12 +19,16 @@ def _epoch_keeper(batch_sampler: Any) -> Any:
     return batch_sampler if hasattr(batch_sampler, "epoch") else getattr(batch_sampler, "sampler", None)
 
 
+def _moves_on(sampler: Any) -> bool:
+    return isinstance(sampler, EpochSampler) and sampler.moves_on
+
+
 def starting_epoch(batch_sampler: Any, previous: Epoch | None) -> Epoch:
     sampler = _epoch_keeper(batch_sampler)
     told = getattr(sampler, "epoch", 0)
     number = int(told) if isinstance(told, Integral) else 0
-    # An EpochSampler moves on by itself, so it repeats a number only when asked for the same epoch.
-    if previous is None or previous.number != number or isinstance(sampler, EpochSampler):
+    # One that moves on by itself repeats a number only when asked for the same epoch.
+    if previous is None or previous.number != number or _moves_on(sampler):
         return Epoch(number, 0)
     return Epoch(number, previous.repeat + 1)
 
@@ -37,6 +41,6 @@ def forecast(batch_sampler: Any, current: Epoch) -> tuple[Epoch, Iterable[list[i
         return None
     twin = copy.copy(batch_sampler)
     twin.sampler = copy.copy(batch_sampler.sampler)
-    if isinstance(twin.sampler, DistributedSampler) and not current.repeat:
+    if isinstance(twin.sampler, DistributedSampler | EpochSampler) and not (current.repeat or _moves_on(twin.sampler)):
         twin.sampler.set_epoch(current.number + 1)
     return starting_epoch(twin, current), twin

@@ -17,7 +17,8 @@ class EpochSampler(Sampler[int]):
     Runs of `group` consecutive indices stay together, and a short last run stays last. Ranks take
     turns at the runs, and the first runs are repeated until all ranks have equally many, as
     DistributedSampler does with indices. Without a `seed`, the first pass draws one from `generator`
-    or from torch's global generator; several ranks need a `seed` in common.
+    or from torch's global generator. Several ranks need a `seed` in common, and only `set_epoch`
+    moves them on: a pass that one rank made alone would otherwise put their shares out of step.
     """
 
     def __init__(
@@ -44,6 +45,10 @@ class EpochSampler(Sampler[int]):
         self.num_replicas = num_replicas
         self.epoch = 0
 
+    @property
+    def moves_on(self) -> bool:
+        return self.num_replicas == 1
+
     def set_epoch(self, epoch: int) -> None:
         self.epoch = epoch
 
@@ -57,7 +62,7 @@ class EpochSampler(Sampler[int]):
                 self.seed = draw_key(self.generator)
             whole = len(self.data_source) // self.group
             np.random.default_rng(derive_key("order", self.seed, self.epoch)).shuffle(runs[:whole])
-        self.epoch += 1
+        self.epoch += self.moves_on
         indices = self._share(runs)
         return chain.from_iterable(indices[start : start + 4096].tolist() for start in range(0, len(indices), 4096))
 
