@@ -13,6 +13,7 @@ import torch
 import torch.distributed as dist
 from cases import CASES, DISAGREEING, EPOCHS
 
+from fastdl.images.adopt import Adopted
 from fastdl.loader.native import NativeDataset
 
 RANK = int(os.environ["RANK"])
@@ -123,7 +124,9 @@ def observe(case, train, root, seed):
         epochs[epoch].append(list(zip(case.numbers(batch), pixels, strict=True)))
 
     loader = case.build(root, RANK)
-    undo = count_calls(type(loader.dataset), "_plan", planned), count_calls(NativeDataset, "_load", by_getitems)
+    # fastdl's loader plans an image folder through Adopted; any other loader, through the folder itself.
+    undo = [count_calls(planner, "_plan", planned) for planner in (type(loader.dataset), Adopted)]
+    undo.append(count_calls(NativeDataset, "_load", by_getitems))
     error = None
     try:
         train(loader, see)
