@@ -84,6 +84,7 @@ def deferred_job(
     sizes: list[tuple[int, int]],
     key: int,
     position: int,
+    upright: bool,
     inputs: _Inputs,
     memory: NDArray[np.uint8],
     instruction_set: str,

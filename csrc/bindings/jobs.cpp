@@ -107,11 +107,11 @@ std::pair<Recipe, Output> read_recipe(py::handle given) {
 
 // `sizes` has each slot's (height, width).
 std::shared_ptr<RenderJob> deferred_job(const py::tuple& recipes, const std::vector<std::pair<int, int>>& sizes, int64_t key,
-                                        int64_t position, const py::tuple& inputs, Array<uint8_t> memory,
+                                        int64_t position, bool upright, const py::tuple& inputs, Array<uint8_t> memory,
                                         const std::string& instruction_set, const py::function& decode_other) {
     if (recipes.size() != inputs.size() || sizes.size() != inputs.size()) throw py::value_error("each input needs a recipe and a size");
     OrderBuilder builder(inputs, memory, instruction_set, decode_other, recipes);
-    builder.order.key = key, builder.order.position = position;
+    builder.order.key = key, builder.order.position = position, builder.order.upright = upright;
     std::pair<Recipe, Output> recipe;
     for (size_t i = 0; i < sizes.size(); ++i) {
         if (i == 0 || !recipes[i].is(recipes[i - 1])) recipe = read_recipe(recipes[i]);
@@ -161,7 +161,7 @@ void bind_jobs(py::module_& module) {
     module.def("planned_job", &planned_job, exact("samples"), exact("sources"), exact("stages"), exact("tiles"), py::arg("layout"),
                py::arg("inputs"), exact("memory"), py::arg("instruction_set"), py::arg("decode_other"));
     module.def("deferred_job", &deferred_job, py::arg("recipes"), py::arg("sizes"), py::arg("key"), py::arg("position"),
-               py::arg("inputs"), exact("memory"), py::arg("instruction_set"), py::arg("decode_other"));
+               py::arg("upright"), py::arg("inputs"), exact("memory"), py::arg("instruction_set"), py::arg("decode_other"));
     module.def("planned_size", &planned_size);
 
     py::class_<WorkQueue, std::shared_ptr<WorkQueue>>(module, "WorkQueue")

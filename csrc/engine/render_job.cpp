@@ -81,7 +81,7 @@ void RenderJob::render(int sample, Workspace& workspace, bool only_other, int& i
         arrays[s] = given.pixels;
         if (!given.pixels.data) {
             const bool ordinary = !only_other && file.fetch(given.path);
-            if (deferred) file.ignore_orientation();
+            if (!order_.upright) file.ignore_orientation();
             spent.read += watch.lap();
             if (!ordinary) arrays[s] = order_.decode_other(given.path);
             spent.decode += watch.lap();

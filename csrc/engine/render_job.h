@@ -1,5 +1,5 @@
 // Takes each sample of a batch through fetch, region finding, decode and render.
-// Samples with a recipe are read as torchvision reads them: as stored, and bad only if Pillow says so.
+// Samples with a recipe are bad only if Pillow says so, as in torchvision.
 #pragma once
 
 #include <functional>
@@ -43,6 +43,7 @@ struct RenderOrder {
     std::vector<OrderedSample> samples;
     std::vector<Input> inputs;
     int64_t key = 0, position = 0;  // for the recipes
+    bool upright = true;            // whether a file's EXIF orientation is applied
     const Kernels* kernels;
     // Decodes a whole file that TurboJPEG does not take. Throws BadFile.
     std::function<PixelArray(const std::string& path)> decode_other;

@@ -122,13 +122,15 @@ def _erased(program: Program, t: Any) -> Program:
     if program.dtype == torch.uint8 and (noise or not np.array_equal(values, values.clip(0, 255).round())):
         raise NotNative("its value does not fit uint8")
     levels = values * program.divisors - program.offsets
-    erase = step(Step.ERASE, *area_limits(t), *levels, *(program.divisors * noise))
+    erase = step(Step.ERASE, *area_limits(t), *levels, *(program.divisors * noise), *getattr(t, "_search", ()))
     return replace(program, block=program.block.then(perhaps(t.p, erase)), erased=True)
 
 
 def _with(program: Program, t: Any) -> Program:
     """`program`, followed by one more transform."""
     name, is_tensor = stock_name(t), program.pixels.is_tensor
+    if name and hasattr(t, "_parts"):  # a pipeline's own transform, in terms of those below
+        return functools.reduce(_with, t._parts(), program)
     if name in ("ToTensor", "PILToTensor", "ToImage") and (not is_tensor or name == "ToImage"):
         program = replace(
             program, pixels=program.pixels._replace(is_tensor=True), tv_image=name == "ToImage" and is_v2(t)

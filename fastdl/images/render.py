@@ -36,6 +36,7 @@ class Deferred(NamedTuple):
     sizes: list[tuple[int, int]]  # (height, width) of each output
     key: int
     position: int
+    upright: bool = False  # whether files are turned as their EXIF data say
 
 
 class Rendering:
@@ -55,7 +56,8 @@ class Rendering:
         if isinstance(plan, Plan):
             self.job = _core.planned_job(*plan, layout, self._inputs, output, instruction_set, decode_upright)
         else:
-            self.job = _core.deferred_job(*plan, self._inputs, output, instruction_set, decode_as_stored)
+            decode = decode_upright if plan.upright else decode_as_stored
+            self.job = _core.deferred_job(*plan, self._inputs, output, instruction_set, decode)
 
     def run_here(self) -> None:
         self.run_rest()

@@ -27,7 +27,7 @@ _UPRIGHT = {
 
 
 @contextlib.contextmanager
-def _opened(path: str | bytes) -> Iterator[tuple[Image.Image, int]]:
+def _opened(path: str | bytes | os.PathLike[str]) -> Iterator[tuple[Image.Image, int]]:
     """The image, and the EXIF orientation that is still to be applied to it."""
     with open(os.fsdecode(path), "rb") as file:
         try:
@@ -46,8 +46,8 @@ def _opened(path: str | bytes) -> Iterator[tuple[Image.Image, int]]:
         yield image, exif.get(ExifTags.Base.Orientation, 1)
 
 
-def decode_upright(path: str | bytes) -> NDArray[np.uint8]:
-    """Upright RGB or RGBX. As in OpenCV, alpha is dropped and 16-bit samples keep their high byte."""
+def upright_image(path: str | bytes | os.PathLike[str]) -> Image.Image:
+    """RGB or RGBA, loaded. As in OpenCV, 16-bit samples keep their high byte."""
     with _opened(path) as (image, orientation):
         if image.mode.startswith("I"):
             image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
@@ -55,7 +55,13 @@ def decode_upright(path: str | bytes) -> NDArray[np.uint8]:
             image = image.convert("RGBA")
         if orientation in _UPRIGHT:
             image = image.transpose(_UPRIGHT[orientation])
-        return pixels_of(image)
+        image.load()
+        return image
+
+
+def decode_upright(path: str | bytes) -> NDArray[np.uint8]:
+    """Upright RGBX. As in OpenCV, alpha is dropped."""
+    return pixels_of(upright_image(path))
 
 
 def pixels_of(image: Image.Image) -> NDArray[np.uint8]:

@@ -36,7 +36,7 @@ class Step(IntEnum):
     AFFINE = 11  # filter, fill, centre x, centre y, then pairs: degrees, shifts, scales, x shears, y shears
     SHEAR = 12  # filter, fill, vertical: by the amount, about the corner
     SHIFT = 13  # filter, fill, vertical, relative: by the amount
-    ERASE = 14  # two shares of the area, two aspect ratios, three means, three standard deviations
+    ERASE = 14  # two shares of the area, two aspect ratios, three means, three deviations, even, more tries
 
 
 @subkernel
@@ -73,10 +73,11 @@ def _resize_target(row: Row, width: int, height: int) -> tuple[int, int]:
 
 
 @subkernel
-def _draw_sides(stream: Stream, area: int, limits: Row) -> tuple[int, int]:
-    """The first side is the second times the ratio."""
+def _draw_sides(stream: Stream, area: int, limits: Row, even: bool) -> tuple[int, int]:
+    """The first side is the second times the ratio. That is uniform if `even`, and otherwise its logarithm is."""
     part = area * between(stream, limits[0], limits[1])
-    ratio = math.exp(between(stream, math.log(limits[2]), math.log(limits[3])))
+    low, high = limits[2], limits[3]
+    ratio = between(stream, low, high) if even else math.exp(between(stream, math.log(low), math.log(high)))
     return round(math.sqrt(part * ratio)), round(math.sqrt(part / ratio))
 
 
@@ -89,7 +90,7 @@ def _random_resized_crop(stream: Stream, plan: Plan, crop: Crop, row: Row) -> Cr
     least_height = min(height, int(math.sqrt(least_area / row[7])))
     left, top = (crop.width - width) // 2, (crop.height - height) // 2
     for _ in range(10):
-        w, h = _draw_sides(stream, crop.width * crop.height, row[4:])
+        w, h = _draw_sides(stream, crop.width * crop.height, row[4:], False)
         if 0 < w <= crop.width and 0 < h <= crop.height:
             left, top, width, height = below(stream, crop.width - w + 1), below(stream, crop.height - h + 1), w, h
             break
@@ -112,10 +113,12 @@ def _random_affine(stream: Stream, plan: Plan, crop: Crop, row: Row) -> Crop:
 
 
 @subkernel
-def draw_erasure(stream: Stream, width: int, height: int, limits: Row) -> tuple[int, int, int, int]:
-    """Its corners. It is empty if ten tries found none that fits."""
-    for _ in range(10):
-        h, w = _draw_sides(stream, width * height, limits)
+def draw_erasure(
+    stream: Stream, width: int, height: int, limits: Row, even: bool = False, tries: int = 10
+) -> tuple[int, int, int, int]:
+    """Its corners. It is empty if no try found one that fits."""
+    for _ in range(tries):
+        h, w = _draw_sides(stream, width * height, limits, even)
         if h < height and w < width:
             x, y = below(stream, width - w + 1), below(stream, height - h + 1)
             return x, y, x + w, y + h
@@ -132,7 +135,8 @@ def _erased(stream: Stream, plan: Plan, crop: Crop, row: Row) -> Crop:
         stage["values"][i] = row[5 + i]
     tile = plan.tiles[0, stage["first_tile"]]
     plan.samples[0]["tile_count"] += 1
-    tile["x0"], tile["y0"], tile["x1"], tile["y1"] = draw_erasure(stream, crop.width, crop.height, row[1:])
+    corners = draw_erasure(stream, crop.width, crop.height, row[1:], row[11] != 0, 10 + int(row[12]))
+    tile["x0"], tile["y0"], tile["x1"], tile["y1"] = corners
     return whole(image)
 
 

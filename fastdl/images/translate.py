@@ -306,7 +306,10 @@ _TRANSLATORS: dict[str | None, Callable[[Any, Pixels], Result]] = {
 
 
 def translate(transform: Any, pixels: Pixels) -> Result:
-    translator = _TRANSLATORS.get(stock_name(transform))
+    name = stock_name(transform)
+    if name and hasattr(transform, "_steps"):  # a pipeline's own transform
+        return transform._steps(pixels)
+    translator = _TRANSLATORS.get(name)
     if translator is None:
         raise NotNative(f"fastdl does not know {name_of(transform)}")
     return translator(transform, pixels)

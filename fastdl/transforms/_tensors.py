@@ -105,6 +105,8 @@ class Normalize(Transform):
 class RandomErasing(Transform):
     """`value` is a number, one for each channel, or "random" for normal noise."""
 
+    _search = (False, 0)  # whether the ratio is uniform rather than log-uniform, and the tries beyond ten
+
     def __init__(
         self,
         p: float = 0.5,
@@ -126,7 +128,8 @@ class RandomErasing(Transform):
         if not happens(self.p):
             return tensor
         limits, (height, width) = np.array([*self.scale, *self.ratio]), tensor.shape[-2:]
-        x0, y0, x1, y1 = draw_erasure(open_stream(call_key(), 0, 0), width, height, limits)
+        even, more_tries = self._search
+        x0, y0, x1, y1 = draw_erasure(open_stream(call_key(), 0, 0), width, height, limits, even, 10 + more_tries)
         tensor = tensor if self.inplace else tensor.clone()
         part = tensor[..., y0:y1, x0:x1]
         part.copy_(
