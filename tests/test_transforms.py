@@ -110,6 +110,14 @@ def test_resizing_equals_pillow(mode):
         assert np.array_equal(natively(steps, image), steps(image)), (image.size, size)
 
 
+def test_passes_change_order_where_pillows_do():
+    image = Image.fromarray(noise(30, 60))
+    for width in 20, 29, 30, 31, 40:
+        for height in 39, 40, 41, 57, 58, 59, 60, 61:
+            resize = v1.Resize((height, width), BICUBIC)
+            assert np.array_equal(natively(resize, image), resize(image)), (width, height)
+
+
 @pytest.mark.parametrize("name", [name for name in v1.AutoAugment()._augmentation_space(10, (9, 9))])
 @pytest.mark.parametrize("mode", [NEAREST, BILINEAR])
 def test_each_policy_operation_matches_torchvision(name, mode):

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from fastdl._core import EDGE_CLAMP, EDGE_FILL, LANCZOS, NEAREST, RESAMPLE, TRIANGLE
 from fastdl._jit import subkernel
 from fastdl.images.matrices import IDENTITY, Matrix, linear, mirror, product, translation
-from fastdl.images.plan import Image, Plan, add_view, lay_tile, safe_reduction
+from fastdl.images.plan import Image, Plan, add_view, lay_tile
 
 
 class Crop(NamedTuple):
@@ -74,14 +74,19 @@ def drawn(plan: Plan, crop: Crop) -> Image:
 
 
 @subkernel
-def resized(plan: Plan, crop: Crop, width: int, height: int, kind: int, least_width: int, least_height: int) -> Crop:
-    """The least size is that of the smallest crop that could have been drawn."""
+def resized(plan: Plan, crop: Crop, width: int, height: int, kind: int, reduction: int, adaptive: bool) -> Crop:
+    """`reduction` applies if the crop is of the source.
+
+    If `adaptive`, the vertical pass comes first where recent releases of Pillow put it first.
+    """
     if (width, height) == (crop.width, crop.height):
         return crop
     if kind == NEAREST:
         crop = whole(drawn(plan, crop))
-    elif crop.image < 0:
-        plan.sources[0, 0]["reduction"] = safe_reduction(least_width, least_height, width, height)
+    elif crop.image < 0 and reduction > 1:
+        plan.sources[0, 0]["reduction"] = reduction
+    elif adaptive and width != crop.width and crop.height - height > 2 * max(crop.width - width, 0):
+        crop = _show(plan, crop, crop.width, height, linear(1.0, 0.0, 0.0, crop.height / height), kind, EDGE_CLAMP, 0)
     return _show(
         plan, crop, width, height, linear(crop.width / width, 0.0, 0.0, crop.height / height), kind, EDGE_CLAMP, 0
     )

@@ -14,7 +14,7 @@ from fastdl._draws import Stream, below, between, open_stream, symmetric, unit
 from fastdl._jit import callback, subkernel
 from fastdl.images.crops import Crop, about, cropped, drawn, flipped, padded, resized, rotated, warped, whole
 from fastdl.images.matrices import linear, product, translation
-from fastdl.images.plan import Plan, add_source, add_stage
+from fastdl.images.plan import Plan, add_source, add_stage, safe_reduction
 
 Row = NDArray[np.float64]
 
@@ -27,7 +27,7 @@ class Step(IntEnum):
     DRAW = 2  # low, high, bins (0 for any value), signed, base: sets the amount
     ADJUST = 3  # stage kind, bias: by the amount
     FLIP = 4  # across, down
-    RESIZE = 5  # height, width, filter, short side (instead, if not 0), most for the long side (0 for any)
+    RESIZE = 5  # height, width, filter, short side (instead, if not 0), most for the long side (or 0), adaptive
     RANDOM_RESIZED_CROP = 6  # height, width, filter, two shares of the area, two aspect ratios
     CENTRE_CROP = 7  # height, width
     RANDOM_CROP = 8  # height, width, pad if needed, edge, fill
@@ -95,7 +95,9 @@ def _random_resized_crop(stream: Stream, plan: Plan, crop: Crop, row: Row) -> Cr
             left, top, width, height = below(stream, crop.width - w + 1), below(stream, crop.height - h + 1), w, h
             break
     chosen = cropped(crop, left, top, width, height)
-    return resized(plan, chosen, int(row[2]), int(row[1]), int(row[3]), least_width, least_height)
+    # By the smallest crop that could have been drawn, so that no draw decides the scale.
+    reduction = safe_reduction(least_width, least_height, int(row[2]), int(row[1]))
+    return resized(plan, chosen, int(row[2]), int(row[1]), int(row[3]), reduction, False)
 
 
 @subkernel
@@ -160,7 +162,8 @@ def _follow(stream: Stream, plan: Plan, steps: NDArray[np.float64], crop: Crop) 
             crop = flipped(crop, first != 0, second != 0)
         elif step == Step.RESIZE:
             new_width, new_height = _resize_target(row, width, height)
-            crop = resized(plan, crop, new_width, new_height, int(row[3]), width, height)
+            reduction = safe_reduction(width, height, new_width, new_height)
+            crop = resized(plan, crop, new_width, new_height, int(row[3]), reduction, row[6] != 0)
         elif step == Step.RANDOM_RESIZED_CROP:
             crop = _random_resized_crop(stream, plan, crop, row)
         elif step == Step.CENTRE_CROP:

@@ -47,6 +47,15 @@ NOTHING = Block([])
 _BIAS = 0.5 * Image.blend(Image.new("L", (1, 1), 0), Image.new("L", (1, 1), 1), 0.75).tobytes()[0]
 
 
+def _pillow_adapts_its_passes() -> bool:
+    """Older releases always resize across first. The order shows, since levels are clipped between the passes."""
+    image = Image.frombytes("L", (4, 64), bytes(255 * (i * i % 7 < 2) for i in range(256)))
+    return image.resize((9, 40)) != image.resize((9, 64)).resize((9, 40))
+
+
+_ADAPTIVE = _pillow_adapts_its_passes()
+
+
 def step(*numbers: float) -> Block:
     """A step may first have to draw a waiting crop, so it adds up to two stages."""
     if not all(math.isnan(number) or abs(number) <= 1 << 24 for number in numbers):
@@ -129,15 +138,15 @@ def _centre(transform: Any) -> tuple[float, float]:
 
 
 def _resize(t: Any, pixels: Pixels) -> Result:
-    kind = _resize_filter(t, pixels)
+    kind, adaptive = _resize_filter(t, pixels), _ADAPTIVE and not pixels.is_tensor
     if np.size(t.size) == 2:
         if t.max_size is not None:
             raise NotNative("it has both a full size and max_size")
-        return step(Step.RESIZE, *_pair(t.size), kind), pixels._replace(size=_pair(t.size))
+        return step(Step.RESIZE, *_pair(t.size), kind, 0, 0, adaptive), pixels._replace(size=_pair(t.size))
     short = 0 if t.size is None else _pair(t.size)[0]
     if not short < (t.max_size or (math.inf if short else 0)):
         raise NotNative("max_size is not above size")
-    return step(Step.RESIZE, 0, 0, kind, short, t.max_size or 0), pixels._replace(size=None)
+    return step(Step.RESIZE, 0, 0, kind, short, t.max_size or 0, adaptive), pixels._replace(size=None)
 
 
 def area_limits(t: Any) -> tuple[float, float, float, float]:
