@@ -137,13 +137,16 @@ std::pair<int, int> planned_size(py::handle recipe, int64_t key, int64_t positio
 void bind_jobs(py::module_& module) {
     const py::call_guard<WithoutGil> without_gil;
 
-    py::class_<RenderJob, std::shared_ptr<RenderJob>>(module, "RenderJob")
-        .def("run_next", [](RenderJob& job) {
+    // Each kind of job also binds up_to_date() and timings().
+    py::class_<Job, std::shared_ptr<Job>>(module, "Job")
+        .def("run_next", [](Job& job) {
                  static thread_local Workspace workspace;
                  return job.run_next(workspace);
              }, without_gil)
-        .def("wait", [](RenderJob& job, double seconds) { return job.wait(Seconds(seconds)); }, without_gil)
-        .def("cancel", [](RenderJob& job) { job.cancel(); })
+        .def("wait", [](Job& job, double seconds) { return job.wait(Seconds(seconds)); }, without_gil)
+        .def("cancel", &Job::cancel);
+
+    py::class_<RenderJob, Job, std::shared_ptr<RenderJob>>(module, "RenderJob")
         .def("up_to_date", &RenderJob::up_to_date, without_gil)
         .def("timings", [](RenderJob& job) {
             const Timings spent = job.timings();
@@ -166,7 +169,7 @@ void bind_jobs(py::module_& module) {
 
     py::class_<WorkQueue, std::shared_ptr<WorkQueue>>(module, "WorkQueue")
         .def(py::init<int>())
-        .def("submit", [](WorkQueue& queue, std::shared_ptr<RenderJob> job) { return queue.submit(std::move(job)); })
+        .def("submit", [](WorkQueue& queue, std::shared_ptr<Job> job) { return queue.submit(std::move(job)); })
         // By value, so that a forked child, where this call never returns, never destroys the queue.
         .def("work", [](std::shared_ptr<WorkQueue> queue, double patience) { queue->work(Seconds(patience)); }, without_gil)
         .def("close", &WorkQueue::close);

@@ -13,6 +13,7 @@ from fastdl._errors import BadFileError
 from fastdl.images import turbojpeg
 from fastdl.images.plan import Plan
 from fastdl.images.sources import decode_as_stored, decode_upright
+from fastdl.loader.native import Work
 
 # A file, or upright uint8 pixels: packed RGB, RGBX, or a BGR array seen through `[..., ::-1]`.
 Input = str | os.PathLike[str] | NDArray[np.uint8]
@@ -39,8 +40,10 @@ class Deferred(NamedTuple):
     upright: bool = False  # whether files are turned as their EXIF data say
 
 
-class Rendering:
+class Rendering(Work):
     """A plan on its way into `output`, where the samples lie end to end."""
+
+    job: _core.RenderJob
 
     def __init__(
         self,
@@ -59,22 +62,8 @@ class Rendering:
             decode = decode_upright if plan.upright else decode_as_stored
             self.job = _core.deferred_job(*plan, self._inputs, output, instruction_set, decode)
 
-    def run_here(self) -> None:
-        self.run_rest()
-        self.raise_failure()
-
-    def run_rest(self) -> None:
-        """On this thread, a sample at a time, so that Ctrl-C is heard."""
-        while self.job.run_next():
-            pass
-
     def failures(self) -> dict[int, Exception]:
-        """By position in the batch. Call once the job has ended."""
         return {sample: self._error(*details) for sample, *details in self.job.failures()}
-
-    def raise_failure(self) -> None:
-        for _, *details in self.job.failures():
-            raise self._error(*details)
 
     def _error(self, position: Any, code: Any, cause: Any) -> Exception:
         culprit = self._inputs[position] if position >= 0 else None

@@ -3,15 +3,13 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 import torch
 from torch.utils.data import Dataset, Subset, get_worker_info
 
+from fastdl import _core
 from fastdl._keys import call_key
-
-if TYPE_CHECKING:  # importing Numba is left to the pipelines
-    from fastdl.images.render import Rendering
 
 Item = TypeVar("Item")
 
@@ -33,8 +31,37 @@ def stack_images(samples: Sequence[Any], images: Sequence[torch.Tensor]) -> torc
     return torch.stack(list(images))
 
 
+class Work(ABC):
+    """A batch on its way into memory: a job of the core's, and what went wrong in it."""
+
+    job: _core.Job
+
+    @abstractmethod
+    def failures(self) -> dict[int, Exception]:
+        """By position in the batch. Call once the job has ended."""
+
+    def raise_failure(self) -> None:
+        if failures := self.failures():
+            try:
+                raise failures[min(failures)]
+            finally:
+                del failures  # the traceback holds this frame
+
+    def run_here(self) -> None:
+        self.run_rest()
+        self.raise_failure()
+
+    def run_rest(self) -> None:
+        """On this thread, a sample at a time, so that Ctrl-C is heard."""
+        while self.job.run_next():
+            pass
+
+
 class PlannedBatch(ABC):
-    """Everything about a batch but its pixels. `memory` is always a flat uint8 tensor of `nbytes`."""
+    """Everything about a batch but its pixels or points.
+
+    `memory` is always a flat uint8 tensor of `nbytes`, of which the batch may turn out to need only a part.
+    """
 
     count: int
     nbytes: int
@@ -43,7 +70,7 @@ class PlannedBatch(ABC):
     def has_same_pixels(self, other: "PlannedBatch") -> bool: ...
 
     @abstractmethod
-    def start(self, memory: torch.Tensor) -> "Rendering": ...
+    def start(self, memory: torch.Tensor) -> Work: ...
 
     @abstractmethod
     def finish(self, memory: torch.Tensor) -> Samples: ...

@@ -3,16 +3,12 @@
 import math
 import time
 from collections import deque
-from typing import TYPE_CHECKING
 
 import torch
 
 from fastdl.loader.buffers import BufferPool, take_pinned
 from fastdl.loader.native import PlannedBatch
 from fastdl.loader.threads import ThreadPool
-
-if TYPE_CHECKING:
-    from fastdl.images.render import Rendering
 
 _PREFETCH_BYTES = 512 << 20
 _POLL_SECONDS = 0.05  # how soon a wait hears Ctrl-C
@@ -22,7 +18,7 @@ class RunningBatch:
     def __init__(self, planned: PlannedBatch, memory: torch.Tensor) -> None:
         self.planned = planned
         self.memory = memory
-        self.rendering: Rendering = planned.start(memory)
+        self.rendering = planned.start(memory)
 
 
 class Prefetcher:

@@ -27,7 +27,7 @@ class ThreadPool:
         """True in a forked child, where the threads do not exist and their locks may be held for ever."""
         return self._pid != os.getpid()
 
-    def submit(self, job: _core.RenderJob) -> None:
+    def submit(self, job: _core.Job) -> None:
         if missing := self._queue.submit(job):
             self._threads = [thread for thread in self._threads if thread.is_alive()]
         for _ in range(missing):
