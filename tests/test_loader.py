@@ -13,6 +13,7 @@ from torch.utils.data import DistributedSampler, RandomSampler, Subset, TensorDa
 from fastdl import BadFileError, DataLoader, _machine
 from fastdl.detection import LoadImagesAndLabels
 from fastdl.loader.prefetch import Prefetcher
+from fastdl.loader.runtime import thread_count
 from fastdl.samplers import EpochSampler
 
 
@@ -192,9 +193,9 @@ def test_unspecified_workers_are_this_ranks_cores(dataset, monkeypatch):
     monkeypatch.setattr(_machine, "usable_cores", lambda: 12)
     monkeypatch.setenv("LOCAL_WORLD_SIZE", "4")
     loader = loader_of(dataset)
-    rebuilt = loader_of(dataset, num_workers=loader.num_workers)
-    assert loader.num_workers == 0 and loader._thread_count() == rebuilt._thread_count() == 3
-    assert loader_of(dataset, num_workers=0)._thread_count() == 0
+    rebuilt = loader_of(dataset, num_workers=vars(loader)["num_workers"])  # as Lightning does
+    assert loader.num_workers == 0 and thread_count(loader) == thread_count(rebuilt) == 3
+    assert thread_count(loader_of(dataset, num_workers=0)) == 0
 
 
 def test_container_quota(tmp_path):

@@ -2,6 +2,7 @@
 
 import copy
 import inspect
+import io
 import itertools
 import random
 
@@ -186,3 +187,45 @@ class Pipe(data.IterDataPipe):
 def test_data_pipes(workers):
     options = dict(batch_size=3, num_workers=workers)
     assert same(*(history(make, dict(options, dataset=Pipe().shuffle().sharding_filter()), [None]) for make in LOADERS))
+
+
+ADDED_NAMES = sorted(
+    {*dir(fastdl.DataLoader([0])), "_start", "_route", "_ledger"} - {*dir(data.DataLoader([0])), "_fastdl"}
+)
+
+
+@pytest.mark.parametrize("workers", [0, 1])
+@pytest.mark.parametrize("when", ["before", "after", "class", "property"])
+def test_a_subclass_may_use_the_added_names_for_itself(when, workers):
+    def subclass(base):
+        class Mine(base):
+            def __init__(self, **options):
+                for name in ADDED_NAMES * (when == "before"):
+                    setattr(self, name, "mine")
+                super().__init__(**options)
+                for name in ADDED_NAMES * (when == "after"):
+                    setattr(self, name, "mine")
+
+        for name in ADDED_NAMES * (when in ("class", "property")):
+            setattr(Mine, name, "mine" if when == "class" else property(lambda _: "mine"))
+        return Mine
+
+    options = dict(dataset=Noisy(bad=[9]), batch_size=4, shuffle=True, num_workers=workers)
+    assert same(*(history(subclass(make), options, [None]) for make in LOADERS))
+    loader = subclass(fastdl.DataLoader)(**options)
+    assert {getattr(loader, name) for name in ADDED_NAMES} == {"mine"} and {"seed", "failures"} <= set(ADDED_NAMES)
+
+
+@pytest.mark.filterwarnings("ignore:.*was left out")
+def test_an_option_can_be_assigned_later():
+    loader = fastdl.DataLoader(Noisy(bad=[9]), 23)
+    twin = copy.copy(loader)
+    loader.on_error = "skip"
+    assert len(next(iter(loader))["index"]) == 22 and loader.failures and not twin.failures
+
+
+def test_an_unspecified_worker_count_fits_in_a_checkpoint():
+    file = io.BytesIO()
+    torch.save({"workers": fastdl.DataLoader(Noisy()).num_workers}, file)
+    file.seek(0)
+    assert torch.load(file, weights_only=True) == {"workers": 0}

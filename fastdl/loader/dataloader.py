@@ -1,40 +1,37 @@
 """torch's DataLoader, with workers of its own, and threads for native data sets."""
 
 import copy
-import dataclasses
 import warnings
-import weakref
 from collections.abc import Callable, Iterable, Mapping
-from numbers import Integral
+from operator import attrgetter
 from time import perf_counter
 from typing import Any, TypeVar
 
 import torch
 from torch.utils.data import Dataset, Sampler
 
-from fastdl._keys import derive_key, draw_key
-from fastdl._machine import cores_per_rank, job_rank
 from fastdl.loader.dispatch import WorkerIterator
-from fastdl.loader.epochs import Epoch, starting_epoch
 from fastdl.loader.failures import Failure
 from fastdl.loader.inline import InlineIterator
 from fastdl.loader.iterator import NativeIterator
-from fastdl.loader.ledger import Ledger, Stats
+from fastdl.loader.ledger import Stats
 from fastdl.loader.native import native_base
+from fastdl.loader.options import UNSPECIFIED, Options, Unspecified
 from fastdl.loader.plain import to_plain
-from fastdl.loader.prefetch import Prefetcher
-from fastdl.loader.route import Route, check_options, choose_route, recognition_of
+from fastdl.loader.route import Route, choose_route, recognition_of
+from fastdl.loader.runtime import Runtime
 from fastdl.loader.state import Resumption, save
 from fastdl.samplers import EpochSampler
 
 Item_co = TypeVar("Item_co", covariant=True)
+_assigned_options = attrgetter(*Options._fields)
 
 
-class _Unspecified(int):
-    """torch's default of no worker processes, told apart from an explicit 0 even after a framework copies it."""
+class _Failures:
+    """Each sample or file that `on_error` has left out, once. Unlike a property, it lets a subclass have the name."""
 
-
-_UNSPECIFIED = _Unspecified(0)
+    def __get__(self, loader: Any, owner: type | None = None) -> list[Failure]:
+        return self if loader is None else list(loader._fastdl.ledger.failures.values())  # type: ignore[return-value]
 
 
 def _sharded_in_place(wrapper: Any) -> Any:
@@ -63,6 +60,12 @@ class DataLoader(torch.utils.data.DataLoader[Item_co]):
     instead of processes. `native=False` turns off the recognition of stock data sets and transforms.
     """
 
+    seed: int | None
+    on_error: str
+    worker_method: str
+    native: bool
+    failures = _Failures()
+
     def __init__(
         self,
         dataset: Dataset[Item_co],
@@ -70,7 +73,7 @@ class DataLoader(torch.utils.data.DataLoader[Item_co]):
         shuffle: bool | None = None,
         sampler: Sampler[Any] | Iterable[Any] | None = None,
         batch_sampler: Sampler[list[Any]] | Iterable[list[Any]] | None = None,
-        num_workers: int | None = _UNSPECIFIED,
+        num_workers: int | None = UNSPECIFIED,
         collate_fn: Callable[[list[Any]], Any] | None = None,
         pin_memory: bool = False,
         drop_last: bool = False,
@@ -88,9 +91,7 @@ class DataLoader(torch.utils.data.DataLoader[Item_co]):
         worker_method: str = "multiprocessing",
         native: bool = True,
     ) -> None:
-        if seed is not None and not isinstance(seed, Integral):
-            raise TypeError(f"seed must be an integer or None, not {seed!r}")
-        check_options(on_error, worker_method, native)
+        options = Options(seed, on_error, worker_method, native).checked()
         own = native_base(dataset)
         if seed is not None and own is None and recognition_of(dataset, native).native is None:
             raise ValueError("seed is for native data sets; seed any other with generator= or torch.manual_seed")
@@ -107,7 +108,7 @@ class DataLoader(torch.utils.data.DataLoader[Item_co]):
             shuffle,
             sampler,
             batch_sampler,
-            _UNSPECIFIED if num_workers is None else num_workers,
+            UNSPECIFIED if num_workers is None else num_workers,
             collate_fn,
             pin_memory,
             drop_last,
@@ -120,127 +121,107 @@ class DataLoader(torch.utils.data.DataLoader[Item_co]):
             pin_memory_device=pin_memory_device,
             in_order=in_order,
         )
-        self.seed = seed
-        self.on_error = on_error
-        self.worker_method = worker_method
-        self.native = native
-        self._ledger = Ledger()
-        self._resumption: Resumption | None = None
-        self._route: Route | None = None
-        self._drawn_seed: int | None = None
-        self._last_epoch: Epoch | None = None
-        self._spare: Prefetcher | None = None
-        self._passes: weakref.WeakSet[NativeIterator] = weakref.WeakSet()
+        self._fastdl = Runtime(options)
+        # Lightning rebuilds a loader from these. A subclass that uses such a name for itself keeps it.
+        for name, value in options._asdict().items():
+            if not hasattr(type(self), name):
+                vars(self).setdefault(name, value)
+
+    @property
+    def num_workers(self) -> int:
+        """A plain number, fit for a checkpoint. Lightning reads `vars(loader)`, which tells if none was given."""
+        if (count := vars(self).get("num_workers")) is None:
+            raise AttributeError("num_workers")
+        return 0 if isinstance(count, Unspecified) else count
+
+    @num_workers.setter
+    def num_workers(self, count: int) -> None:
+        vars(self)["num_workers"] = count
 
     def __iter__(self) -> Any:
-        started = perf_counter()
-        route = choose_route(self)
+        started, runtime = perf_counter(), self._fastdl
+        route = _next_route(self)
         if route.method == "native":
             self._iterator = None
-            iterator: Any = self._start(route)
+            iterator: Any = _start(self, route)
         else:
-            self._spare = None
+            runtime.spare = None
             if isinstance(self._iterator, WorkerIterator) and not self._iterator.is_usable:
                 self._iterator = None
-            self._route = route
+            runtime.route = route
             try:
                 iterator = super().__iter__()  # keeps persistent workers, and honours a subclass's `_get_iterator`
             finally:
-                self._route = None
-        self._ledger.stats.waiting += perf_counter() - started
+                runtime.route = None
+        runtime.ledger.stats.waiting += perf_counter() - started
         return iterator
 
     def state_dict(self) -> dict[str, Any]:
         """Plain data from which `load_state_dict` goes on after the batches that the latest pass has delivered."""
-        return to_plain(self._resumption.state) if self._resumption else save(self)
+        resumption = self._fastdl.resumption
+        return to_plain(resumption.state) if resumption else save(self)
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Makes the next pass go on from there. After a finished epoch, or for `{}`, it starts afresh."""
         if not isinstance(state_dict, Mapping):
             raise TypeError(f"state_dict must be a dict from DataLoader.state_dict(), not {type(state_dict).__name__}")
-        self._resumption = resumption = Resumption(self, state_dict) if state_dict else None
+        runtime = self._fastdl
+        runtime.resumption = resumption = Resumption(self, state_dict) if state_dict else None
         if resumption:
-            self._iterator = self._ledger.latest = None
-            self._drawn_seed, self._last_epoch = resumption.state["seed"], resumption.epoch
+            self._iterator = runtime.ledger.latest = None
+            runtime.drawn_seed, runtime.last_epoch = resumption.state["seed"], resumption.epoch
 
     def stats(self, reset: bool = False) -> Stats:
         """Where the time has gone, since the loader was made or since the last call with `reset`."""
-        stats = copy.copy(self._ledger.stats)
+        ledger = self._fastdl.ledger
+        stats = copy.copy(ledger.stats)
         if reset:
-            self._ledger.stats = Stats()
+            ledger.stats = Stats()
         return stats
-
-    @property
-    def failures(self) -> list[Failure]:
-        """Each sample or file that `on_error` has left out, once."""
-        return list(self._ledger.failures.values())
 
     def explain(self) -> str:
         """Which path the next pass takes, and what would make it faster."""
-        return choose_route(self).describe()
+        return _next_route(self).describe()
 
     def reset(self) -> None:
         """Drops whatever was loaded ahead, so that the next batch follows the data set's present settings."""
-        self._spare = self._iterator = None
-        for iterator in list(self._passes):
+        self._fastdl.spare = self._iterator = None
+        for iterator in list(self._fastdl.passes):
             iterator.drop_prefetched()
 
     def __getstate__(self) -> dict[str, Any]:
-        ledger = dataclasses.replace(self._ledger, latest=None)
-        return {**self.__dict__, "_spare": None, "_passes": None, "_iterator": None, "_ledger": copy.deepcopy(ledger)}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        self.__dict__.update(state, _passes=weakref.WeakSet())
-
-    def _thread_count(self) -> int:
-        return cores_per_rank() if isinstance(self.num_workers, _Unspecified) else self.num_workers
+        return {**vars(self), "_iterator": None, "_fastdl": copy.copy(self._fastdl)}
 
     def _get_iterator(self) -> Any:
-        return self._start(self._route or choose_route(self))
+        return _start(self, self._fastdl.route or _next_route(self))
 
-    def _start(self, route: Route) -> Any:
-        # torch's own checks, with its exception type.
-        if self.timeout and not route.workers:
-            raise AssertionError(f"timeout={self.timeout} needs workers, but num_workers is 0")
-        if self.prefetch_factor == 0:
-            raise AssertionError("prefetch_factor must be at least 1")
-        iterator: Any
-        if route.method == "torch":
-            if self._resumption:
-                warnings.warn("a DataPipe cannot be resumed; its epoch starts from the beginning", stacklevel=2)
-            iterator = super()._get_iterator()
-        elif route.method == "native":
-            self._passes.add(iterator := NativeIterator(self, route.recipe, self._resumption))
-        elif route.method == "inline":
-            iterator = InlineIterator(self, route.recipe, self._resumption)
-        else:
-            if route.method == "multiprocessing":
-                self.check_worker_number_rationality()
-            iterator = WorkerIterator(self, route.recipe, route.method, route.workers, self._resumption)
-        self._resumption = None
-        return iterator
 
-    def _native_seed(self) -> int | None:
-        if self._drawn_seed is not None:
-            return self._drawn_seed
-        return None if self.seed is None else int(self.seed)
+def _next_route(loader: DataLoader[Any]) -> Route:
+    # In a subclass, an attribute with an option's name may mean something else.
+    if type(loader) is DataLoader and (assigned := _assigned_options(loader)) != loader._fastdl.options:
+        loader._fastdl.options = Options(*assigned).checked()
+    return choose_route(loader)
 
-    def _begin_native_epoch(self, resumption: Resumption | None) -> Epoch:
-        resumed = resumption is not None and resumption.unfinished() is not None
-        if self._native_seed() is None:
-            self._drawn_seed = draw_key(self.generator)
-        elif self.seed is None and not (resumed or self.persistent_workers) and native_base(self.dataset) is None:
-            draw_key(self.generator)  # torch's base seed, so that a recognised data set keeps torch's order
-        if not resumed or self._last_epoch is None:
-            self._last_epoch = starting_epoch(self.batch_sampler, self._last_epoch)
-        return self._last_epoch
 
-    def _epoch_key(self, epoch: Epoch) -> int:
-        return derive_key("epoch", self._native_seed() or 0, job_rank(), *epoch)
-
-    def _take_prefetcher(self) -> Prefetcher:
-        spare, self._spare = self._spare, None
-        threads, pinned = self._thread_count(), bool(self.pin_memory) and torch.cuda.is_available()
-        if spare and not spare.threads.inherited and (spare.threads.count, spare.pinned) == (threads, pinned):
-            return spare
-        return Prefetcher(threads, pinned)
+def _start(loader: DataLoader[Any], route: Route) -> Any:
+    # torch's own checks, with its exception type.
+    if loader.timeout and not route.workers:
+        raise AssertionError(f"timeout={loader.timeout} needs workers, but num_workers is 0")
+    if loader.prefetch_factor == 0:
+        raise AssertionError("prefetch_factor must be at least 1")
+    runtime = loader._fastdl
+    iterator: Any
+    if route.method == "torch":
+        if runtime.resumption:
+            warnings.warn("a DataPipe cannot be resumed; its epoch starts from the beginning", stacklevel=2)
+        iterator = super(DataLoader, loader)._get_iterator()
+    elif route.method == "native":
+        runtime.passes.add(iterator := NativeIterator(loader, route.recipe, runtime.resumption))
+    elif route.method == "inline":
+        iterator = InlineIterator(loader, route.recipe, runtime.resumption)
+    else:
+        if route.method == "multiprocessing":
+            loader.check_worker_number_rationality()
+        iterator = WorkerIterator(loader, route.recipe, route.method, route.workers, runtime.resumption)
+    runtime.resumption = None
+    return iterator

@@ -49,7 +49,7 @@ class NativeIterator(Pass):
 
     def __init__(self, loader: "DataLoader[Any]", recipe: Recipe, resumption: Resumption | None) -> None:
         super().__init__(loader)
-        self._loader, self._recipe = loader, recipe
+        self._loader, self._runtime, self._recipe = loader, loader._fastdl, recipe
         self._queue: deque[_Request] = deque()
         self._depth = 1
         self._begin(resumption)
@@ -59,13 +59,13 @@ class NativeIterator(Pass):
 
     def _begin(self, resumption: Resumption | None, epoch: Epoch | None = None) -> None:
         loader = self._loader
-        self._epoch = epoch or loader._begin_native_epoch(resumption)
-        self._key = loader._epoch_key(self._epoch)
+        self._epoch = epoch or self._runtime.begin_epoch(loader, resumption)
+        self._key = self._runtime.epoch_key(self._epoch)
         self._open(resumption)
         self._requests: Iterator[_Request] | None = _requests(self._batches, self._progress.position)
         self._next_epoch: Iterator[_Request] = iter(())
         self._next_key = 0
-        self._prefetcher: Prefetcher | None = loader._take_prefetcher()
+        self._prefetcher: Prefetcher | None = self._runtime.take_prefetcher(loader)
         if self._prefetcher.threads.count:
             self._top_up(self._prefetcher)
 
@@ -75,9 +75,9 @@ class NativeIterator(Pass):
     def _step(self) -> Any:
         if self._requests is None and not self._queue:
             if self._prefetcher:
-                self._loader._spare, self._prefetcher = self._prefetcher, None
+                self._runtime.spare, self._prefetcher = self._prefetcher, None
             raise StopIteration
-        prefetcher = self._prefetcher = self._prefetcher or self._loader._take_prefetcher()
+        prefetcher = self._prefetcher = self._prefetcher or self._runtime.take_prefetcher(self._loader)
         if prefetcher.threads.inherited:
             raise RuntimeError("a fastdl iterator cannot be used in a forked process; call iter(loader) there")
         try:
@@ -106,7 +106,7 @@ class NativeIterator(Pass):
             self._top_up(prefetcher, leaving=1)
         request = self._queue.popleft() if self._queue else None
         if self._requests is None and not self._queue:
-            self._loader._spare, self._prefetcher = prefetcher, None
+            self._runtime.spare, self._prefetcher = prefetcher, None
         if request is None:
             raise StopIteration
         if request.number is not None:
@@ -193,7 +193,7 @@ class NativeIterator(Pass):
         prefetcher.drop_guesses()
         if prefetcher.threads.count and (likely := forecast(self._loader.batch_sampler, self._epoch)):
             epoch, batches = likely
-            self._next_key, self._next_epoch = self._loader._epoch_key(epoch), _requests(enumerate(batches))
+            self._next_key, self._next_epoch = self._runtime.epoch_key(epoch), _requests(enumerate(batches))
 
     def _guess(self, prefetcher: Prefetcher) -> bool:
         """Starts a batch of the next epoch, if there is one."""

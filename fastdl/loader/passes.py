@@ -44,12 +44,12 @@ class Pass(Iterator[Any]):
     _batches: Iterator[tuple[int, Any]]
 
     def __init__(self, loader: "DataLoader[Any]", arrays: bool = False) -> None:
-        self._ledger = loader._ledger
+        self._ledger = loader._fastdl.ledger
         self._dataset = loader.dataset
         self._index_sampler = loader._index_sampler
         self._is_stream = loader._dataset_kind == _DatasetKind.Iterable
         self._claimed_length = loader._IterableDataset_len_called
-        self._tolerant = loader.on_error != "raise"
+        self._tolerant = loader._fastdl.options.on_error != "raise"
         self._arrays = arrays
         self._num_yielded = 0
         self._on_trial = False

@@ -6,17 +6,17 @@ from torch.utils import data
 
 from fastdl._machine import job_position
 from fastdl.collate import default_collate
-from fastdl.loader.failures import POLICIES, Policy
+from fastdl.loader.failures import Policy
 from fastdl.loader.fetch import Recipe
 from fastdl.loader.native import Confined, native_base
 from fastdl.loader.order import nested_samplers
 from fastdl.loader.recognise import Recognition, recognise
+from fastdl.loader.runtime import thread_count
 from fastdl.loader.tensors import tensor_gatherer
 
 if TYPE_CHECKING:
     from fastdl.loader.dataloader import DataLoader
 
-WORKER_METHODS = ("multiprocessing", "thread")
 _PIPES = {data.IterDataPipe, data.MapDataPipe}
 _TENSORS = data.TensorDataset, data.Subset, data.ConcatDataset
 _THREADED_GATHER_BYTES = 1 << 20  # from here on, a gather is worth overlapping with the training step
@@ -46,15 +46,6 @@ class Route(NamedTuple):
         return "\n".join([headline, *(f"- {note}" for note in self.notes)])
 
 
-def check_options(on_error: Any, worker_method: Any, native: Any) -> None:
-    if on_error not in POLICIES:
-        raise ValueError(f"on_error must be one of {POLICIES}, not {on_error!r}")
-    if worker_method not in WORKER_METHODS:
-        raise ValueError(f"worker_method must be one of {WORKER_METHODS}, not {worker_method!r}")
-    if not isinstance(native, bool):
-        raise TypeError(f"native must be True or False, not {native!r}")
-
-
 def recognition_of(dataset: Any, native: bool) -> Recognition:
     if native:
         return recognise(dataset)
@@ -64,52 +55,52 @@ def recognition_of(dataset: Any, native: bool) -> Recognition:
     return Recognition(None, dataset, ["native=False turns off the recognition of stock data sets and transforms."])
 
 
-def _policy(loader: "DataLoader[Any]") -> Policy:
-    if loader.on_error == "raise":
+def _policy(loader: "DataLoader[Any]", on_error: str) -> Policy:
+    if on_error == "raise":
         return Policy("raise", False)
     sizes = [getattr(sampler, "num_replicas", 1) for sampler in nested_samplers(loader._index_sampler)]
-    return Policy(loader.on_error, any(size != 1 for size in [*sizes, (job_position() or (0, 1))[1]]))
+    return Policy(on_error, any(size != 1 for size in [*sizes, (job_position() or (0, 1))[1]]))
 
 
 def choose_route(loader: "DataLoader[Any]") -> Route:
     """Asked at every pass, since trainers swap transforms and collates between epochs."""
-    check_options(loader.on_error, loader.worker_method, loader.native)
+    options = loader._fastdl.options
     batched, default = loader.batch_sampler is not None, loader.collate_fn in (data.default_collate, default_collate)
     is_stream = loader._dataset_kind == data._DatasetKind.Iterable
-    method, init_fn = loader.worker_method, loader.worker_init_fn
-    workers = loader._thread_count() if method == "thread" else int(loader.num_workers)
+    method, init_fn = options.worker_method, loader.worker_init_fn
+    workers = thread_count(loader) if method == "thread" else int(loader.num_workers)
 
     def route(method: str, workers: int, dataset: Any, gather: Any = None) -> Route:
         collate_fn = default_collate if default else loader.collate_fn
-        size, policy = loader.batch_size, _policy(loader)
+        size, policy = loader.batch_size, _policy(loader, options.on_error)
         recipe = Recipe(dataset, collate_fn, batched, size, loader.drop_last, policy, is_stream, gather)
         return Route(method if workers or method in ("native", "torch") else "inline", workers, recipe, notes)
 
     notes: list[str] = []
     if not _PIPES.isdisjoint(type(loader.dataset).__mro__):
-        if loader.on_error != "raise" or method == "thread":
+        if options.on_error != "raise" or method == "thread":
             raise ValueError("on_error and worker_method are not available for a DataPipe")
         return route("torch", workers, loader.dataset)
 
     if (
-        loader.native
+        options.native
         and batched
         and isinstance(loader.dataset, _TENSORS)
         and (gather := tensor_gatherer(loader.dataset))
     ):
-        if default and loader.on_error == "raise" and not (workers and init_fn):
+        if default and options.on_error == "raise" and not (workers and init_fn):
             large = workers and _batch_bytes(loader, gather) >= _THREADED_GATHER_BYTES
             return route("thread" if large else "deferred", workers, loader.dataset, gather)
         notes.append("Without collate_fn, worker_init_fn and on_error, these tensors would be gathered by the batch.")
 
-    found = recognition_of(loader.dataset, loader.native)
+    found = recognition_of(loader.dataset, options.native)
     notes += found.notes
     if found.native is not None and batched:
-        if not loader._thread_count():
+        if not thread_count(loader):
             notes.append("num_workers=0 loads nothing ahead. Leave num_workers out to use this rank's cores.")
         if init_fn:
             notes.append("worker_init_fn is not called, since there are no worker processes.")
-        return route("native", loader._thread_count(), found.native)
+        return route("native", thread_count(loader), found.native)
     if found.native is not None:
         notes.append("batch_size=None keeps this data set off the native path, which works on batches.")
 

@@ -44,7 +44,7 @@ def _shape(loader: "DataLoader[Any]") -> dict[str, Any]:
 
 
 def save(loader: "DataLoader[Any]") -> dict[str, Any]:
-    progress, source = loader._ledger.latest, loader._index_sampler
+    progress, source = loader._fastdl.ledger.latest, loader._index_sampler
     samplers, keeper = nested_samplers(source), place_keeper(source)
     generators, epochs, latest = _generators(loader), list(map(epoch_of, samplers)), None
     first_epochs = (progress and progress.order.first_epochs()) or epochs
@@ -70,8 +70,8 @@ def save(loader: "DataLoader[Any]") -> dict[str, Any]:
     state = {
         "version": VERSION,
         "rank": job_rank(),
-        "seed": loader._native_seed(),
-        "epoch": loader._last_epoch and list(loader._last_epoch),
+        "seed": loader._fastdl.seed(),
+        "epoch": loader._fastdl.last_epoch and list(loader._fastdl.last_epoch),
         "generators": [generator and generator_state(generator) for generator in generators],
         "samplers": [
             {
