@@ -129,6 +129,17 @@ def test_hsv_matches_opencv_and_is_the_same_on_every_instruction_set(gains):
     assert all(np.array_equal(render(plan, [pixels], name), ours) for name in VECTOR_SETS)
 
 
+@pytest.mark.parametrize("shift", [-3, 1, 90, 179])
+def test_a_hue_shift_matches_opencv(shift):
+    pixels, plan = noise(131, 40), blank()
+    scale_hsv(plan, 0, view(plan, source(plan, pixels)), 1.0, 1.0, 1.0, shift)
+    hsv = cv2.cvtColor(pixels, cv2.COLOR_RGB2HSV)
+    hsv[..., 0] = (hsv[..., 0].astype(int) + shift) % 180
+    ours = render(plan, [pixels], "scalar")
+    assert difference(ours, cv2.cvtColor(hsv, cv2.COLOR_HSV2RGB)).max() <= 1
+    assert all(np.array_equal(render(plan, [pixels], name), ours) for name in VECTOR_SETS)
+
+
 def test_blend_matches_numpy():
     a, b, plan = noise(70, 9, 1), noise(70, 9, 2), blank()
     first = view(plan, source(plan, a))

@@ -68,7 +68,7 @@ void Adjustment::apply(Rect area, int y, Pixel* row, Pixel* spare) const {
         for (int x = 0; x < columns; ++x)
             row[x] = tables_[0][row[x] & 255] | tables_[1][row[x] >> 8 & 255] << 8 | tables_[2][row[x] >> 16 & 255] << 16;
     } else if (stage_.kind == HSV) {
-        const Gain gains[] = {float(values[0]), float(values[1]), float(values[2])};
+        const Gain gains[] = {{float(values[0]), int(values[3])}, float(values[1]), float(values[2])};
         kernels_.hsv(row, columns, gains);
     } else if (stage_.kind == HUE) {
         kernels_.hue(row, columns, float(values[0]));

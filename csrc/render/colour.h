@@ -6,8 +6,10 @@ namespace fastdl {
 // A factor from 0 to MAX_HSV_GAIN, with 16 fractional bits.
 struct Gain {
     int whole, fraction;
+    int shift;  // added after the factor, to the hue alone
 
-    FASTDL_PIXEL Gain(float factor) : whole(int(factor)), fraction(int((factor - float(whole)) * 65536)) {}
+    FASTDL_PIXEL Gain(float factor, int shift = 0)
+        : whole(int(factor)), fraction(int((factor - float(whole)) * 65536)), shift(shift) {}
 
     template <class L>
     FASTDL_PIXEL typename L::Short times(typename L::Short x) const {
@@ -36,10 +38,10 @@ struct Hsv {
         return {L::ratio(measured.a, L::max(spread, one), 30), L::ratio(spread, L::max(value, one), 255), value};
     }
 
-    // The hue gain is at most 2.
+    // The new hue is less than two turns.
     static FASTDL_PIXEL Three scale(Three hsv, const Gain* gains) {
         const S top = L::shorts(255), turn = L::shorts(180);
-        const S hue = gains[0].times<L>(hsv.a < L::shorts(0) ? hsv.a + turn : hsv.a);
+        const S hue = gains[0].times<L>(hsv.a < L::shorts(0) ? hsv.a + turn : hsv.a) + L::shorts(gains[0].shift);
         return {hue < turn ? hue : hue - turn, L::min(gains[1].times<L>(hsv.b), top), L::min(gains[2].times<L>(hsv.c), top)};
     }
 

@@ -66,7 +66,8 @@ struct Stage {
     int first_tile, tile_count;
     int other;  // BLEND: the stage that is mixed in
     // RESAMPLE: the 3x3 map from output to canvas, in which pixel i spans [i, i + 1).
-    // HSV: three gains. BLEND: this image's share. HUE: the shift, from 0 to 255.
+    // HSV: three gains, then a whole number that is added to OpenCV's hue.
+    // BLEND: this image's share. HUE: the shift, from 0 to 255.
     // POSTERIZE: the mask of bits to keep. SOLARIZE: the least level that is inverted.
     // ERASE: each channel's mean, then its standard deviation; `fill` is the seed, and a tile the rectangle.
     // Any other: Pillow's factor, and what is added before truncating.

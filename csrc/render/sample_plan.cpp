@@ -72,6 +72,7 @@ void check_adjustment(const SamplePlan& plan, int index) {
     if (stage.kind == HSV) {
         require(v[0] >= 0 && v[0] <= 2 && std::min(v[1], v[2]) >= 0 && std::max(v[1], v[2]) <= MAX_HSV_GAIN,
                 "an HSV gain is out of range");
+        require(v[3] >= 0 && v[0] * 180 + v[3] <= 360, "an HSV stage's hue shift is out of range");
     } else if (stage.kind == ERASE) {
         require(stage.first_tile >= 0 && stage.first_tile < plan.tile_count, "an erasure names no tile");
         const Tile& t = plan.tiles[stage.first_tile];

@@ -94,7 +94,7 @@ def lay_out(
     )
 
     most = int(np.bincount(samples).max())
-    plan = Plan.blank(len(images), sources=most, stages=most + 4, tiles=2 * most + 1)
+    plan = Plan.blank(len(images), sources=most, stages=most + 6, tiles=2 * most + 2)
     boxes = np.full((len(images), 2), settings.img_size)
     if dataset.rect:
         boxes[:] = np.asarray(dataset.batch_shapes)[np.asarray(dataset.batch)[images]]

@@ -20,6 +20,9 @@ class Rules(NamedTuple):
     min_polygon_area: float
     max_aspect: float
     edge_margin: float  # kept between a box and the right and bottom edges
+    shrink_by_area: bool = True  # the first resize's filter, when not augmenting
+    add_hue: bool = False  # instead of multiplying it
+    mix_any_scene: bool = False  # otherwise mixup blends only mosaics
 
 
 class Warp(NamedTuple):
@@ -30,6 +33,7 @@ class Warp(NamedTuple):
     scale: float
     shear: float
     perspective: float
+    zoom: float = 0.0  # moves the middle of the range of gains from 1
 
 
 class Window(NamedTuple):
@@ -67,7 +71,7 @@ def draw_window(
 ) -> Window:
     tilt_x, tilt_y = symmetric(stream, warp.perspective), symmetric(stream, warp.perspective)
     angle = math.radians(symmetric(stream, warp.degrees))
-    gain = max(1.0 + symmetric(stream, warp.scale), 1e-3)
+    gain = max(1.0 + warp.zoom + symmetric(stream, warp.scale), 1e-3)
     slant_x = math.tan(math.radians(symmetric(stream, warp.shear)))
     slant_y = math.tan(math.radians(symmetric(stream, warp.shear)))
     shift_x = symmetric(stream, warp.translate) * (canvas_width if rules.shear_last else width)

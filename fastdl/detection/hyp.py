@@ -2,7 +2,7 @@
 
 import difflib
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from fastdl._arguments import checked
@@ -23,6 +23,7 @@ _STOCK = {
 }
 _AT_MOST_ONE = ("hsv_h", "scale", "perspective", "mosaic", "mixup", "fliplr", "flipud")
 _LIMITS = {**dict.fromkeys(_AT_MOST_ONE, 1), "hsv_s": 100, "hsv_v": 100, "translate": 100}
+_MAX_GAIN = 100
 
 # From YOLOv5, YOLOv7 and Ultralytics. Each changes the data unless it is off.
 _NOT_IMPLEMENTED = ("copy_paste", "cutmix", "bgr", "mosaic9", "paste_in", "augmentations")
@@ -45,8 +46,18 @@ def augmentation_values(hyp: Any, profile: Profile) -> dict[str, float]:
     for name in _NOT_IMPLEMENTED:
         if given.get(name):
             raise NotImplementedError(f"hyp sets {name}={given[name]!r}, which fastdl does not implement; set it to 0")
-    stock = {**_STOCK, "translate": profile.translate}
-    return {name: setting(name, given[name]) if name in given else value for name, value in stock.items()}
+    values = {**_STOCK, "translate": profile.translate, "zoom": 0.0}
+    gains = given.get("scale")
+    ranged = _gain_range(gains) if isinstance(gains, list | tuple) else {}
+    named = [name for name in values if name in given and name != "zoom" and name not in ranged]
+    return values | {name: setting(name, given[name]) for name in named} | ranged
+
+
+def _gain_range(gains: Sequence[Any]) -> dict[str, float]:
+    bounds = [checked("scale", gain, _MAX_GAIN) for gain in gains]
+    if len(bounds) != 2 or bounds[0] > bounds[1]:
+        raise ValueError(f"scale must be a number, or the least and the greatest gain, not {gains!r}")
+    return {"scale": (bounds[1] - bounds[0]) / 2, "zoom": sum(bounds) / 2 - 1}
 
 
 def warn_of_misspellings(hyp: Any) -> None:

@@ -1,5 +1,6 @@
 """Plans a batch of detection samples: which images, where their pixels go, and where their boxes land."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -63,12 +64,16 @@ def choose_pieces(
     for sample in range(count):
         stream = open_stream(key, position + sample, _CHOICE)
         scene = mosaic_scene if unit(stream) < settings.mosaic else LETTERBOX
-        size = 4 if scene == MOSAIC else 1
-        total = 2 * size if scene != LETTERBOX and unit(stream) < settings.mixup else size
-        own = below(stream, size) if rules.shuffle_tiles else 0
-        for i in range(total):
-            chosen[0, used], chosen[1, used], chosen[2, used] = sample, scene, -1 if i == own else below(stream, pool)
-            used += 1
+        mixed = (scene != LETTERBOX or rules.mix_any_scene) and unit(stream) < settings.mixup
+        own = below(stream, 4 if scene == MOSAIC else 1) if rules.shuffle_tiles else 0
+        for _ in range(1 + mixed):
+            for i in range(4 if scene == MOSAIC else 1):
+                pick = -1 if i == own else below(stream, pool)
+                chosen[0, used], chosen[1, used], chosen[2, used] = sample, scene, pick
+                used += 1
+            own = -1
+            if rules.mix_any_scene:
+                scene = mosaic_scene if unit(stream) < settings.mosaic else LETTERBOX
     return chosen[:, :used]
 
 
@@ -77,8 +82,8 @@ def add_fitted(plan: Plan, sample: int, piece: int, width: int, height: int, set
     """A source, resized so that its longer side is `img_size`."""
     new_width, new_height = fitted_size(width, height, settings.img_size, rules.round_up)
     source = add_source(plan, sample, piece, width, height, safe_reduction(width, height, new_width, new_height))
-    shrinks = max(width, height) > settings.img_size
-    return resize(plan, sample, source, new_width, new_height, AREA if shrinks and not settings.augment else BILINEAR)
+    by_area = rules.shrink_by_area and max(width, height) > settings.img_size and not settings.augment
+    return resize(plan, sample, source, new_width, new_height, AREA if by_area else BILINEAR)
 
 
 @subkernel
@@ -229,6 +234,7 @@ def plan_samples(
             first += used
 
         if settings.hsv_h or settings.hsv_s or settings.hsv_v:
-            hue, saturation = 1.0 + symmetric(stream, settings.hsv_h), 1.0 + symmetric(stream, settings.hsv_s)
-            scale_hsv(plan, sample, result, hue, saturation, 1.0 + symmetric(stream, settings.hsv_v))
+            turn, saturation = symmetric(stream, settings.hsv_h), 1.0 + symmetric(stream, settings.hsv_s)
+            hue, shift = (1.0, math.floor(180 * turn)) if rules.add_hue else (1.0 + turn, 0)
+            scale_hsv(plan, sample, result, hue, saturation, 1.0 + symmetric(stream, settings.hsv_v), shift)
     return padded

@@ -1,6 +1,6 @@
-"""What YOLOv5 and PyTorch_YOLOv4 (branch u5) do differently, as data."""
+"""What YOLOv5, PyTorch_YOLOv4 (branch u5) and Ultralytics do differently, as data."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from fastdl.detection.geometry import Rules
 
@@ -46,4 +46,12 @@ YOLOV4 = Profile(
     suffixes=_COMMON_SUFFIXES,
     recursive=False,
     partners_follow_indices=False,
+)
+
+ULTRALYTICS = replace(
+    YOLOV5,
+    rules=YOLOV5.rules._replace(
+        shuffle_tiles=False, edge_margin=0.0, shrink_by_area=False, add_hue=True, mix_any_scene=True
+    ),
+    suffixes=(*_COMMON_SUFFIXES, ".mpo", ".webp"),
 )

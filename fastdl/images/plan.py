@@ -118,10 +118,13 @@ def resize(plan: Plan, sample: int, image: Image, width: int, height: int, kind:
 
 
 @subkernel
-def scale_hsv(plan: Plan, sample: int, newest: Image, hue: float, saturation: float, value: float) -> Image:
+def scale_hsv(
+    plan: Plan, sample: int, newest: Image, hue: float, saturation: float, value: float, hue_shift: int = 0
+) -> Image:
+    """Multiplies each channel by its gain. `hue_shift` is then added, in 180ths of a turn."""
     result = add_stage(plan, sample, HSV, newest.width, newest.height)
     gains = plan.stages[sample, result.id]["values"]
-    gains[0], gains[1], gains[2] = hue, max(saturation, 0.0), max(value, 0.0)
+    gains[0], gains[1], gains[2], gains[3] = hue, max(saturation, 0.0), max(value, 0.0), hue_shift % 180
     return result
 
 
