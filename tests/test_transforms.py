@@ -1,5 +1,6 @@
 """Transforms against torchvision on Pillow."""
 
+import functools
 import pickle
 
 import numpy as np
@@ -13,6 +14,7 @@ from torchvision.transforms import autoaugment, v2
 from fastdl import _core
 from fastdl import transforms as ours
 from fastdl.images.program import program_for
+from fastdl.transforms._engine import described, run
 
 MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 NEAREST, BILINEAR, BICUBIC, LANCZOS = (v1.InterpolationMode(m) for m in ("nearest", "bilinear", "bicubic", "lanczos"))
@@ -21,9 +23,9 @@ SIZES = [(1, 1), (32, 32), (47, 131), (200, 150), (333, 64)]
 
 def natively(transform, image):
     """Runs anyone's transform in the engine, and nowhere else."""
-    pipeline = ours.Compose([transform])
-    assert not program_for(pipeline).rest, program_for(pipeline).why_not
-    return pipeline(image)
+    program = program_for(transform, described(image))
+    assert not program.rest, program.why_not
+    return run(program, image)
 
 
 def fixed(value):
@@ -230,9 +232,8 @@ def test_random_steps_have_torchvisions_distributions(case):
         return np.sort(np.hstack(parts), axis=0).T
 
     torch.manual_seed(0)
-    pipeline = ours.Compose([RANDOM[case](ours)])
-    assert not program_for(pipeline).rest
-    for a, b in zip(summaries(pipeline), summaries(RANDOM[case](v1)), strict=True):
+    in_engine = functools.partial(natively, RANDOM[case](ours))
+    for a, b in zip(summaries(in_engine), summaries(RANDOM[case](v1)), strict=True):
         for first, second in (a, b), (b, a):  # with half a level of slack, for outcomes that are not continuous
             assert (np.arange(count) - np.searchsorted(second, first + 0.5)).max() / count < 0.09
 
@@ -256,7 +257,7 @@ def test_vector_kernels_equal_the_scalar_reference(monkeypatch, instruction_set)
         for name in instruction_set, "scalar":
             monkeypatch.setenv("FASTDL_SIMD", name)
             torch.manual_seed(seed)
-            results.append(pipeline(image))
+            results.append(natively(pipeline, image))
         assert torch.equal(*results), pipeline
 
 
@@ -306,7 +307,7 @@ def test_edits_and_subclasses_are_honoured():
         (lambda: ours.Resize(10, max_size=5), "max_size"),
         (lambda: ours.Resize(10, "cubic"), "interpolation"),
         (lambda: ours.Pad(1.5), "padding"),
-        (lambda: ours.Pad(1, fill=300), "fill"),
+        (lambda: ours.Pad(1, fill="red"), "fill"),
         (lambda: ours.RandomResizedCrop(9, scale=(1, 0.5)), "scale"),
         (lambda: ours.RandomRotation(-1), "degrees"),
         (lambda: ours.ColorJitter(hue=0.6), "hue"),

@@ -45,7 +45,7 @@ def _obstacle(folder: Any) -> str | None:
     if not has_stock_items(folder):
         return f"{name} overrides how an item is loaded, so that code runs as written."
     if not reads_with_pillow(folder):
-        return f"{name} has a loader of its own, which runs as written; the default loader would be native."
+        return f"{name} has a loader of its own, or Pillow is patched, so that runs as written. The default is native."
     program = program_for(folder.transform)
     if not program.rest:
         return None

@@ -58,7 +58,7 @@ class FileBatch(PlannedBatch):
             rendered = [program.view(part, 1, *size)[0] for program, part, size in parts]
         samples = Samples()
         for slot, (program, image) in enumerate(zip(self._programs, rendered, strict=True)):
-            images.append(program.finish(image))
+            images.append(program.finish(image, None if self._deferred.upright else self._paths[slot]))
             samples.append(self._sample(slot, images[-1]))
         if self._only_rendered():
             samples.stacked, samples.images = stacked, images

@@ -24,7 +24,8 @@ def reads_with_pillow(folder: Any) -> bool:
     loader = folder.loader
     if not is_stock_function(loader) or loader.__name__ not in ("default_loader", "pil_loader"):
         return False
-    return is_stock_function(loader.__globals__.get("pil_loader", loader))
+    pillow = (is_stock_function(function, ("PIL.",)) for function in (Image.open, Image.Image.convert))
+    return all(pillow) and is_stock_function(loader.__globals__.get("pil_loader", loader))
 
 
 def engine_helps(folder: Any) -> bool:

@@ -13,9 +13,21 @@ from PIL import Image
 from fastdl import _core
 from fastdl.images import steps
 from fastdl.images.render import Recipe
+from fastdl.images.sources import info_of
 from fastdl.images.steps import Step
-from fastdl.images.stock import flattened, is_v2, snapshot, stock_name
-from fastdl.images.translate import NOTHING, Block, NotNative, Pixels, area_limits, perhaps, step, translate
+from fastdl.images.stock import flattened, is_v2, patched_function, snapshot, stock_name
+from fastdl.images.translate import (
+    NOTHING,
+    UNUSUAL,
+    Block,
+    NotNative,
+    Pixels,
+    area_limits,
+    known_name,
+    perhaps,
+    step,
+    translate,
+)
 
 _ELEMENTS = {
     torch.uint8: _core.UINT8,
@@ -60,7 +72,10 @@ class Program:
     @functools.cached_property
     def is_random(self) -> bool:
         """Like torchvision's, a transform that draws nothing must leave torch's generator alone."""
-        return any(row[0] not in (Step.RESIZE, Step.CENTRE_CROP, Step.PAD) for row in self.block.rows)
+        fixed = Step.RESIZE, Step.CENTRE_CROP, Step.PAD, Step.ADJUST
+        return any(
+            row[1] != row[2] or row[4] if row[0] == Step.DRAW else row[0] not in fixed for row in self.block.rows
+        )
 
     @property
     def interleaved(self) -> bool:
@@ -80,12 +95,16 @@ class Program:
             return memory.view(self.dtype).view(count, height, width, self.pixels.channels).permute(0, 3, 1, 2)
         return memory.view(self.dtype).view(count, self.pixels.channels, height, width)
 
-    def finish(self, rendered: torch.Tensor) -> Any:
-        """One rendered image, in the type that the transforms would give, after the rest of them."""
+    def finish(self, rendered: torch.Tensor, source: Any = None) -> Any:
+        """One rendered image, in the type that the transforms would give, after the rest of them.
+
+        A PIL image gets the `info` of `source`, which is the file or image that it came from.
+        """
         image: Any = rendered
         if not self.pixels.is_tensor:
             mode, (height, width) = "RGB" if self.pixels.channels == 3 else "L", rendered.shape[1:]
             image = Image.frombytes(mode, (width, height), rendered.permute(1, 2, 0).numpy().data)
+            image.info = info_of(source)
         elif self.tv_image:
             image = rendered.as_subclass(sys.modules["torchvision.tv_tensors"].Image)
         for transform in self.rest:
@@ -103,6 +122,8 @@ def _converted(program: Program, dtype: Any, scale: bool) -> Program:
 
 
 def _per_channel(values: Any, program: Program) -> NDArray[np.float64]:
+    if getattr(values, "requires_grad", False):
+        raise NotNative("an argument needs gradients")
     numbers = np.broadcast_to(np.broadcast_to(np.asarray(values, np.float64), program.pixels.channels), 3)
     if not np.isfinite(numbers).all():
         raise NotNative("an argument is not finite")
@@ -128,7 +149,7 @@ def _erased(program: Program, t: Any) -> Program:
 
 def _with(program: Program, t: Any) -> Program:
     """`program`, followed by one more transform."""
-    name, is_tensor = stock_name(t), program.pixels.is_tensor
+    name, is_tensor = known_name(t), program.pixels.is_tensor
     if name and hasattr(t, "_parts"):  # a pipeline's own transform, in terms of those below
         return functools.reduce(_with, t._parts(), program)
     if name in ("ToTensor", "PILToTensor", "ToImage") and (not is_tensor or name == "ToImage"):
@@ -142,6 +163,8 @@ def _with(program: Program, t: Any) -> Program:
         return (_normalised if name == "Normalize" else _erased)(program, t)
     if name == "ChannelsLast" and is_tensor:
         return replace(program, channels_last=True)
+    if name == "FullResolution":
+        return program
     if name == "ToPureTensor":
         return replace(program, tv_image=False)
     block, pixels = translate(t, program.pixels)
@@ -153,12 +176,12 @@ def _with(program: Program, t: Any) -> Program:
 
 
 def _build(transform: Any, pixels: Pixels) -> Program:
-    program, parts = Program(pixels), flattened(transform)
+    parts = flattened(transform)
+    program = Program(pixels._replace(unreduced="FullResolution" in map(stock_name, parts)))
     for taken, part in enumerate(parts):
         try:
             program = _with(program, part)
-        # An argument that makes no sense here is left to the transform itself, which has the better error.
-        except (NotNative, TypeError, ValueError, LookupError, AttributeError, ZeroDivisionError) as error:
+        except (NotNative, *UNUSUAL) as error:
             why = str(error) if isinstance(error, NotNative) else f"its arguments are unusual ({error})"
             return replace(program, taken=taken, rest=tuple(parts[taken:]), why_not=why)
     return replace(program, taken=len(parts))
@@ -169,7 +192,7 @@ _programs: dict[tuple[int, Pixels], tuple[list[Any], Any, Program]] = {}
 
 def program_for(transform: Any, pixels: Pixels = _FROM_FILE) -> Program:
     """Follows the transform's present settings. `pixels` describes its input."""
-    key, state = (id(transform), pixels), [torch.get_default_dtype(), snapshot(transform)]
+    key, state = (id(transform), pixels), [torch.get_default_dtype(), patched_function(), snapshot(transform)]
     known = _programs.get(key)
     if known is None or known[0] != state:
         if len(_programs) >= _REMEMBERED:

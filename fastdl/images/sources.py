@@ -77,6 +77,14 @@ def decode_as_stored(path: str | bytes) -> NDArray[np.uint8]:
         return pixels_of(image if image.mode == "RGB" else image.convert("RGB"))
 
 
+def info_of(source: Any) -> dict[Any, Any]:
+    """A copy of Pillow's `info`, such as the EXIF data, for an image or for the header of a file."""
+    if isinstance(source, str | bytes | os.PathLike):
+        with contextlib.suppress(OSError), Image.open(os.fsdecode(source)) as image:  # it may be gone by now
+            return {name: value for name, value in image.info.items() if name != "transparency" or image.mode == "RGB"}
+    return dict(getattr(source, "info", {}))
+
+
 def stored_sizes(paths: list[Any]) -> list[list[int]]:
     """Each file's (width, height), from its header. Zeros if it is unreadable: decoding it will say why."""
     sizes = _core.peek_images(paths)[0].tolist()

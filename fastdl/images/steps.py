@@ -27,13 +27,13 @@ class Step(IntEnum):
     DRAW = 2  # low, high, bins (0 for any value), signed, base: sets the amount
     ADJUST = 3  # stage kind, bias: by the amount
     FLIP = 4  # across, down
-    RESIZE = 5  # height, width, filter, short side (instead, if not 0), most for the long side (or 0), adaptive
-    RANDOM_RESIZED_CROP = 6  # height, width, filter, two shares of the area, two aspect ratios
+    RESIZE = 5  # height, width, filter, short side instead (or 0), most for the long side (or 0), adaptive, unreduced
+    RANDOM_RESIZED_CROP = 6  # height, width, filter, two shares of the area, two aspect ratios, unreduced
     CENTRE_CROP = 7  # height, width
-    RANDOM_CROP = 8  # height, width, pad if needed, edge, fill
+    RANDOM_CROP = 8  # height, width, pad if needed, edge, fill, then left, top, right and bottom to pad with it
     PAD = 9  # left, top, right, bottom, edge, fill
     ROTATE = 10  # filter, fill, centre x, centre y, expand: by the amount
-    AFFINE = 11  # filter, fill, centre x, centre y, then pairs: degrees, shifts, scales, x shears, y shears
+    AFFINE = 11  # filter, fill, centre x, centre y, then pairs: degrees, shifts, scales, x and y shears; in pixels
     SHEAR = 12  # filter, fill, vertical: by the amount, about the corner
     SHIFT = 13  # filter, fill, vertical, relative: by the amount
     ERASE = 14  # two shares of the area, two aspect ratios, three means, three deviations, even, more tries
@@ -96,7 +96,7 @@ def _random_resized_crop(stream: Stream, plan: Plan, crop: Crop, row: Row) -> Cr
             break
     chosen = cropped(crop, left, top, width, height)
     # By the smallest crop that could have been drawn, so that no draw decides the scale.
-    reduction = safe_reduction(least_width, least_height, int(row[2]), int(row[1]))
+    reduction = 1 if row[8] else safe_reduction(least_width, least_height, int(row[2]), int(row[1]))
     return resized(plan, chosen, int(row[2]), int(row[1]), int(row[3]), reduction, False)
 
 
@@ -104,6 +104,8 @@ def _random_resized_crop(stream: Stream, plan: Plan, crop: Crop, row: Row) -> Cr
 def _random_affine(stream: Stream, plan: Plan, crop: Crop, row: Row) -> Crop:
     angle = math.radians(between(stream, row[5], row[6]))
     right, down = round(symmetric(stream, row[7] * crop.width)), round(symmetric(stream, row[8] * crop.height))
+    if row[15]:
+        right, down = round(row[7]), round(row[8])
     scale = between(stream, row[9], row[10])
     slant_x = math.tan(math.radians(between(stream, row[11], row[12])))
     slant_y = math.tan(math.radians(between(stream, row[13], row[14])))
@@ -115,8 +117,8 @@ def _random_affine(stream: Stream, plan: Plan, crop: Crop, row: Row) -> Crop:
 
 
 @subkernel
-def draw_erasure(
-    stream: Stream, width: int, height: int, limits: Row, even: bool = False, tries: int = 10
+def _draw_erasure(
+    stream: Stream, width: int, height: int, limits: Row, even: bool, tries: int
 ) -> tuple[int, int, int, int]:
     """Its corners. It is empty if no try found one that fits."""
     for _ in range(tries):
@@ -137,7 +139,7 @@ def _erased(stream: Stream, plan: Plan, crop: Crop, row: Row) -> Crop:
         stage["values"][i] = row[5 + i]
     tile = plan.tiles[0, stage["first_tile"]]
     plan.samples[0]["tile_count"] += 1
-    corners = draw_erasure(stream, crop.width, crop.height, row[1:], row[11] != 0, 10 + int(row[12]))
+    corners = _draw_erasure(stream, crop.width, crop.height, row[1:], row[11] != 0, 10 + int(row[12]))
     tile["x0"], tile["y0"], tile["x1"], tile["y1"] = corners
     return whole(image)
 
@@ -162,7 +164,7 @@ def _follow(stream: Stream, plan: Plan, steps: NDArray[np.float64], crop: Crop) 
             crop = flipped(crop, first != 0, second != 0)
         elif step == Step.RESIZE:
             new_width, new_height = _resize_target(row, width, height)
-            reduction = safe_reduction(width, height, new_width, new_height)
+            reduction = 1 if row[7] else safe_reduction(width, height, new_width, new_height)
             crop = resized(plan, crop, new_width, new_height, int(row[3]), reduction, row[6] != 0)
         elif step == Step.RANDOM_RESIZED_CROP:
             crop = _random_resized_crop(stream, plan, crop, row)
@@ -171,10 +173,11 @@ def _follow(stream: Stream, plan: Plan, steps: NDArray[np.float64], crop: Crop) 
             crop = padded(plan, crop, x // 2, y // 2, x - x // 2, y - y // 2, EDGE_FILL, 0)
             crop = cropped(crop, round((crop.width - second) / 2), round((crop.height - first) / 2), second, first)
         elif step == Step.RANDOM_CROP:
-            x, y = max(second - width, 0), max(first - height, 0)
+            left, top, right, bottom = int(row[6]), int(row[7]), int(row[8]), int(row[9])
+            x, y = max(second - width - left - right, 0), max(first - height - top - bottom, 0)
             if (x or y) and not row[3]:
                 return _core.CROP_TOO_LARGE
-            crop = padded(plan, crop, x, y, x, y, int(row[4]), int(row[5]))
+            crop = padded(plan, crop, left + x, top + y, right + x, bottom + y, int(row[4]), int(row[5]))
             crop = cropped(
                 crop, below(stream, crop.width - second + 1), below(stream, crop.height - first + 1), second, first
             )

@@ -1,9 +1,29 @@
 """Tells torchvision's and fastdl's own transforms from users' code, without importing torchvision."""
 
+import sys
+from types import BuiltinFunctionType
 from typing import Any
 
 _HOMES = ("torchvision.transforms.", "torchvision.datasets.", "fastdl.", "torch.nn.modules.")
-_METHODS = ("__call__", "forward", "get_params", "make_params", "transform", "_augmentation_space")
+_METHODS = (
+    "__call__",
+    "forward",
+    "get_params",
+    "make_params",
+    "transform",
+    "_augmentation_space",
+    "_apply_image_or_video_transform",
+    "_get_random_item",
+    "_call_kernel",
+)
+# The modules through which torchvision's transforms reach their pixels.
+_FUNCTIONAL = tuple(
+    f"torchvision.transforms.{name}"
+    for name in (
+        *("functional", "_functional_pil", "_functional_tensor", "autoaugment", "v2.functional"),
+        *("v2.functional._geometry", "v2.functional._color", "v2.functional._misc"),
+    )
+)
 _CONTAINERS = ("Compose", "Sequential")
 _MODULE_STATE = (
     "_parameters",
@@ -17,9 +37,33 @@ _MODULE_STATE = (
 )
 
 
-def is_stock_function(function: Any) -> bool:
+def is_stock_function(function: Any, homes: tuple[str, ...] = _HOMES) -> bool:
     """By where its code was defined, which `functools.wraps` does not copy."""
-    return getattr(function, "__globals__", {}).get("__name__", "").startswith(_HOMES)
+    return getattr(function, "__globals__", {}).get("__name__", "").startswith(homes)
+
+
+def _is_foreign(value: Any) -> bool:
+    if not callable(value) or isinstance(value, type | BuiltinFunctionType):
+        return False
+    return type(value).__module__ not in ("typing", "types") and not is_stock_function(
+        value, ("torchvision.", "torch.")
+    )
+
+
+_examined: dict[str, tuple[dict[str, Any], str | None]] = {}
+
+
+def patched_function() -> str | None:
+    """The name of one of torchvision's functions on images that a user has replaced."""
+    for home in _FUNCTIONAL:
+        if home in sys.modules:
+            names = vars(sys.modules[home])
+            if (known := _examined.get(home)) is None or known[0] != names:
+                names = names.copy()
+                known = _examined[home] = names, next((k for k, v in names.items() if _is_foreign(v)), None)
+            if known[1]:
+                return f"{home}.{known[1]}"
+    return None
 
 
 def stock_name(transform: Any) -> str | None:
@@ -64,7 +108,8 @@ def snapshot(transform: Any) -> list[Any]:
         return [id(transform)]
     if name in (*_CONTAINERS, "RandomApply"):
         return [id(transform), getattr(transform, "p", None), *map(snapshot, parts_of(transform))]
-    return [id(transform), *(_frozen(v) for k, v in vars(transform).items() if not k.startswith(_MODULE_STATE))]
+    settings = [_frozen(v) for k, v in vars(transform).items() if not k.startswith(_MODULE_STATE)]
+    return [id(transform), _frozen(getattr(type(transform), "_AUGMENTATION_SPACE", None)), *settings]
 
 
 def _frozen(value: Any) -> Any:

@@ -14,13 +14,17 @@ from PIL import Image
 
 from fastdl import _core
 from fastdl.images.steps import Step
-from fastdl.images.stock import flattened, is_v2, name_of, parts_of, stock_name
+from fastdl.images.stock import flattened, is_stock_function, is_v2, name_of, parts_of, patched_function, stock_name
 
 Size = tuple[int, int] | None  # (height, width), if it is the same for every image and draw
 
 
 class NotNative(Exception):
     """The engine would not give this transform's result. The message says why."""
+
+
+# An argument that makes no sense here is left to the transform itself, which has the better error.
+UNUSUAL = TypeError, ValueError, LookupError, AttributeError, ArithmeticError, RuntimeError
 
 
 class Block(NamedTuple):
@@ -37,6 +41,7 @@ class Pixels(NamedTuple):
     size: Size = None
     channels: int = 3
     is_tensor: bool = False
+    unreduced: bool = False  # it must be decoded at full resolution
 
 
 Result = tuple[Block, Pixels]
@@ -90,13 +95,14 @@ def _adjust(kind: int, low: float = 0, high: float | None = None) -> Block:
     return _draw(low, low if high is None else high).then(step(Step.ADJUST, kind, _BIAS))
 
 
-def _mode(transform: Any) -> str:
-    mode = getattr(transform.interpolation, "value", transform.interpolation)
-    return {0: "nearest", 1: "lanczos", 2: "bilinear", 3: "bicubic"}.get(mode, mode)
+def mode_name(interpolation: Any) -> str:
+    """From fastdl's, torchvision's or Pillow's constant."""
+    mode = getattr(interpolation, "value", interpolation)
+    return {0: "nearest", 1: "lanczos", 2: "bilinear", 3: "bicubic", 4: "box", 5: "hamming"}.get(mode, mode)
 
 
 def _resize_filter(transform: Any, pixels: Pixels) -> int:
-    mode = _mode(transform)
+    mode = mode_name(transform.interpolation)
     if mode == "nearest-exact" or (mode == "nearest" and not pixels.is_tensor):
         return _core.NEAREST
     if pixels.is_tensor and (transform.antialias is not True or mode == "nearest"):
@@ -105,8 +111,20 @@ def _resize_filter(transform: Any, pixels: Pixels) -> int:
 
 
 def _warp_style(transform: Any, pixels: Pixels) -> tuple[int, int]:
-    kind = _look_up(_mode(transform), nearest=_core.NEAREST, bilinear=_core.WARP_BILINEAR, bicubic=_core.WARP_BICUBIC)
+    kind = _look_up(
+        mode_name(transform.interpolation),
+        nearest=_core.NEAREST,
+        bilinear=_core.WARP_BILINEAR,
+        bicubic=_core.WARP_BICUBIC,
+    )
+    if kind != _core.NEAREST:
+        _only_on_pillow(pixels, "warps")
     return kind, _fill(transform, pixels)
+
+
+def _only_on_pillow(pixels: Pixels, does: str) -> None:
+    if pixels.is_tensor:
+        raise NotNative(f"on a tensor, it {does} differently from Pillow")
 
 
 def _look_up(mode: str, **known: int) -> int:
@@ -138,15 +156,15 @@ def _centre(transform: Any) -> tuple[float, float]:
 
 
 def _resize(t: Any, pixels: Pixels) -> Result:
-    kind, adaptive = _resize_filter(t, pixels), _ADAPTIVE and not pixels.is_tensor
+    kind, manner = _resize_filter(t, pixels), (_ADAPTIVE and not pixels.is_tensor, pixels.unreduced)
     if np.size(t.size) == 2:
         if t.max_size is not None:
             raise NotNative("it has both a full size and max_size")
-        return step(Step.RESIZE, *_pair(t.size), kind, 0, 0, adaptive), pixels._replace(size=_pair(t.size))
+        return step(Step.RESIZE, *_pair(t.size), kind, 0, 0, *manner), pixels._replace(size=_pair(t.size))
     short = 0 if t.size is None else _pair(t.size)[0]
     if not short < (t.max_size or (math.inf if short else 0)):
         raise NotNative("max_size is not above size")
-    return step(Step.RESIZE, 0, 0, kind, short, t.max_size or 0, adaptive), pixels._replace(size=None)
+    return step(Step.RESIZE, 0, 0, kind, short, t.max_size or 0, *manner), pixels._replace(size=None)
 
 
 def area_limits(t: Any) -> tuple[float, float, float, float]:
@@ -157,7 +175,7 @@ def area_limits(t: Any) -> tuple[float, float, float, float]:
 
 
 def _random_resized_crop(t: Any, pixels: Pixels) -> Result:
-    block = step(Step.RANDOM_RESIZED_CROP, *_pair(t.size), _resize_filter(t, pixels), *area_limits(t))
+    block = step(Step.RANDOM_RESIZED_CROP, *_pair(t.size), _resize_filter(t, pixels), *area_limits(t), pixels.unreduced)
     return block, pixels._replace(size=_pair(t.size))
 
 
@@ -166,40 +184,50 @@ def _edge(t: Any) -> int:
     return _look_up(t.padding_mode, constant=_core.EDGE_FILL, **edges)
 
 
-def _pad(t: Any, pixels: Pixels, padding: Any = None) -> Result:
-    sides = np.ravel(t.padding if padding is None else padding).tolist()
+def _sides(t: Any, padding: Any) -> tuple[int, int, int, int]:
+    sides = np.ravel(padding).tolist()
     left, top, right, bottom = sides * (4 // len(sides))
     if not isinstance(left, int) or (min(sides) < 0 and t.padding_mode != "constant"):
         raise NotNative(f"the padding {sides} is not native")
+    return left, top, right, bottom
+
+
+def _pad(t: Any, pixels: Pixels) -> Result:
+    left, top, right, bottom = _sides(t, t.padding)
     size = pixels.size and (pixels.size[0] + top + bottom, pixels.size[1] + left + right)
     block = step(Step.PAD, left, top, right, bottom, _edge(t), _fill(t, pixels))
     return block, pixels._replace(size=size if size and min(size) > 0 else None)
 
 
 def _random_crop(t: Any, pixels: Pixels) -> Result:
-    block = step(Step.RANDOM_CROP, *_pair(t.size), bool(t.pad_if_needed), _edge(t), _fill(t, pixels))
-    if t.padding is not None:
-        # v2 stores left, right, top, bottom.
-        block = _pad(t, pixels, [t.padding[i] for i in (0, 2, 1, 3)] if is_v2(t) else None)[0].then(block)
+    settings = *_pair(t.size), bool(t.pad_if_needed), _edge(t), _fill(t, pixels)
+    if t.padding is None:
+        block = step(Step.RANDOM_CROP, *settings)
+    elif is_v2(t):  # it pads once for both purposes, and stores left, right, top, bottom
+        block = step(Step.RANDOM_CROP, *settings, *_sides(t, [t.padding[i] for i in (0, 2, 1, 3)]))
+    else:
+        block = _pad(t, pixels)[0].then(step(Step.RANDOM_CROP, *settings))
     return block, pixels._replace(size=_pair(t.size))
 
 
 def _rotation(t: Any, pixels: Pixels) -> Result:
-    if t.expand and pixels.is_tensor:
-        raise NotNative("on a tensor, it expands differently from Pillow")
+    _only_on_pillow(pixels, "rotates")
     block = _draw(*t.degrees).then(step(Step.ROTATE, *_warp_style(t, pixels), *_centre(t), bool(t.expand)))
     return block, pixels._replace(size=None) if t.expand else pixels
 
 
 def _affine(t: Any, pixels: Pixels) -> Result:
+    _only_on_pillow(pixels, "warps")
     shears = [*(() if t.shear is None else t.shear), 0, 0, 0, 0][:4]
     limits = *t.degrees, *(t.translate or (0, 0)), *(t.scale or (1, 1)), *shears
     if max(map(abs, shears)) > 80 or min(t.scale or (1, 1)) < 0.01:
         raise NotNative("its shear or scale is extreme")
-    return step(Step.AFFINE, *_warp_style(t, pixels), *_centre(t), *limits), pixels
+    return step(Step.AFFINE, *_warp_style(t, pixels), *_centre(t), *limits, hasattr(t, "_shifts_in_pixels")), pixels
 
 
 def _colour_jitter(t: Any, pixels: Pixels) -> Result:
+    if t.hue is not None:
+        _only_on_pillow(pixels, "shifts hues")
     ranges = {
         _core.BRIGHTNESS: t.brightness,
         _core.CONTRAST: t.contrast,
@@ -246,11 +274,35 @@ _RANDOM_OPERATIONS = (
 )
 
 
+def _family(operation: str) -> str:
+    return "Factor" if operation in _FACTORS else operation.rstrip("XY")
+
+
+def _expect_stock_space(t: Any, ranges: dict[str, Any], names: tuple[str, ...]) -> None:
+    """v2 keeps its operations in a table, which users edit."""
+    space = getattr(t, "_AUGMENTATION_SPACE", None)
+    if space is None:
+        return
+    if set(space) != set(names) or not all(_is_stock_entry(name, space[name], ranges) for name in names):
+        raise NotNative("its operations or their magnitudes have been changed")
+
+
+def _is_stock_entry(name: str, entry: Any, ranges: dict[str, Any]) -> bool:
+    magnitudes, signed = entry
+    if not is_stock_function(magnitudes):
+        return False
+    family, found = _family(name), magnitudes(2, 1, 1)
+    if family not in ranges:
+        return found is None
+    ends = np.array(found.tolist()) * (255 if family == "Solarize" else 1)
+    return bool(np.allclose(ends, ranges[family])) and signed == (family not in ("Posterize", "Solarize"))
+
+
 def _operation(name: str, ranges: dict[str, Any], bins: int, level: int | None, style: tuple[int, int]) -> Block:
     """`level` is the magnitude's bin, or None for any."""
     if name == "Identity" or name in _FIXED:
         return _adjust(_FIXED[name]) if name in _FIXED else NOTHING
-    family = "Factor" if name in _FACTORS else name.rstrip("XY")
+    family = _family(name)
     low, high = ranges[family]
     if level is not None:
         low = high = float(torch.linspace(low, high, bins, device="cpu")[level])
@@ -268,6 +320,7 @@ def _operation(name: str, ranges: dict[str, Any], bins: int, level: int | None, 
 
 
 def _auto_augment(t: Any, pixels: Pixels) -> Result:
+    _expect_stock_space(t, _USUAL, (*_RANDOM_OPERATIONS[1:], "Invert"))
     style = _warp_style(t, pixels)
     choices = [
         in_turn([perhaps(chance, _operation(name, _USUAL, 10, level, style)) for name, chance, level in policy])
@@ -277,8 +330,7 @@ def _auto_augment(t: Any, pixels: Pixels) -> Result:
 
 
 def _any_operation(t: Any, pixels: Pixels, ranges: dict[str, Any], level: int | None) -> Block:
-    if tuple(getattr(t, "_AUGMENTATION_SPACE", _RANDOM_OPERATIONS)) != _RANDOM_OPERATIONS:
-        raise NotNative("its list of operations has been changed")
+    _expect_stock_space(t, ranges, _RANDOM_OPERATIONS)
     style = _warp_style(t, pixels)
     return one_of([_operation(name, ranges, t.num_magnitude_bins, level, style) for name in _RANDOM_OPERATIONS])
 
@@ -287,8 +339,9 @@ def _by_chance(make: Callable[[Any], Block]) -> Callable[[Any, Pixels], Result]:
     return lambda t, pixels: (perhaps(t.p, make(t)), pixels)
 
 
-_TRANSLATORS: dict[str | None, Callable[[Any, Pixels], Result]] = {
+TRANSLATORS: dict[str | None, Callable[[Any, Pixels], Result]] = {
     "Identity": lambda t, pixels: (NOTHING, pixels),
+    "FullResolution": lambda t, pixels: (NOTHING, pixels),
     "Resize": _resize,
     "RandomResizedCrop": _random_resized_crop,
     "CenterCrop": lambda t, pixels: (step(Step.CENTRE_CROP, *_pair(t.size)), pixels._replace(size=_pair(t.size))),
@@ -314,11 +367,17 @@ _TRANSLATORS: dict[str | None, Callable[[Any, Pixels], Result]] = {
 }
 
 
+def known_name(transform: Any) -> str | None:
+    if type(transform).__module__.startswith("torchvision.") and (patched := patched_function()):
+        raise NotNative(f"{patched} has been replaced")
+    return stock_name(transform)
+
+
 def translate(transform: Any, pixels: Pixels) -> Result:
-    name = stock_name(transform)
+    name = known_name(transform)
     if name and hasattr(transform, "_steps"):  # a pipeline's own transform
         return transform._steps(pixels)
-    translator = _TRANSLATORS.get(name)
+    translator = TRANSLATORS.get(name)
     if translator is None:
         raise NotNative(f"fastdl does not know {name_of(transform)}")
     return translator(transform, pixels)

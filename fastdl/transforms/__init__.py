@@ -4,6 +4,7 @@ from fastdl.transforms._base import Compose, InterpolationMode, RandomApply
 from fastdl.transforms._colour import ColorJitter, Grayscale, RandomGrayscale
 from fastdl.transforms._geometry import (
     CenterCrop,
+    FullResolution,
     Pad,
     RandomAffine,
     RandomCrop,
@@ -34,6 +35,7 @@ __all__ = [
     "ColorJitter",
     "Compose",
     "ConvertImageDtype",
+    "FullResolution",
     "Grayscale",
     "InterpolationMode",
     "Normalize",

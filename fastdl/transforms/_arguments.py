@@ -7,9 +7,8 @@ import numpy as np
 
 from fastdl._arguments import checked, positive, several
 from fastdl._core import MAX_PIXELS, MAX_SIDE
+from fastdl.images.translate import mode_name
 from fastdl.transforms._base import InterpolationMode
-
-_PILLOW_CODES = {0: "nearest", 1: "lanczos", 2: "bilinear", 3: "bicubic"}
 
 
 def size_pair(size: Any) -> tuple[int, int]:
@@ -36,16 +35,17 @@ def angles(name: str, value: Any) -> tuple[float, float]:
 
 def mode(value: Any, *, warps: bool = False) -> InterpolationMode:
     """Takes torchvision's constants and Pillow's too."""
-    allowed = ["nearest", "bilinear", "bicubic"] + ([] if warps else ["nearest-exact", "lanczos"])
-    name = getattr(value, "value", value)
-    if (name := _PILLOW_CODES.get(name, name)) not in allowed:
+    allowed = ["nearest", "bilinear", "bicubic"] + ([] if warps else ["nearest-exact", "lanczos", "box", "hamming"])
+    if (name := mode_name(value)) not in allowed:
         raise ValueError(f"interpolation must be one of {', '.join(allowed)}, not {value!r}")
     return InterpolationMode(name)
 
 
 def colour(fill: Any) -> Any:
-    for level in several("fill", 0 if fill is None else fill, 3):
-        checked("fill", level, 255)
+    """Any numbers, since masks and floating-point images have other ranges and numbers of channels."""
+    levels = np.ravel(0 if fill is None else fill).tolist()
+    if not levels or not all(isinstance(level, int | float) for level in levels):
+        raise ValueError(f"fill must be a number, or one for each channel, not {fill!r}")
     return fill
 
 

@@ -1,102 +1,105 @@
 """What all transforms share: being called on one image."""
 
 import enum
-import importlib
-import importlib.util
-import inspect
 from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
 import torch
-from PIL import Image
 
-from fastdl import _core
 from fastdl._arguments import checked
-from fastdl._keys import call_key
-from fastdl.images.program import Program, program_for
-from fastdl.images.render import Deferred, Input, Rendering
-from fastdl.images.sources import pixels_of
-from fastdl.images.translate import Pixels
+from fastdl.images.program import program_for
+from fastdl.transforms._engine import described, run
+from fastdl.transforms._torchvision import is_tv_tensor, twin
+
+_MODULE_STATE = frozenset(vars(torch.nn.Module()))
 
 
-class InterpolationMode(enum.Enum):
+class Constant(enum.Enum):
+    """Equal to torchvision's constant of the same name."""
+
+    def __eq__(self, other: object) -> bool:
+        return type(other).__name__ == type(self).__name__ and getattr(other, "value", None) == self.value
+
+    __hash__ = enum.Enum.__hash__
+
+
+class InterpolationMode(Constant):
     NEAREST = "nearest"
     NEAREST_EXACT = "nearest-exact"
     BILINEAR = "bilinear"
     BICUBIC = "bicubic"
+    BOX = "box"
+    HAMMING = "hamming"
     LANCZOS = "lanczos"
 
 
-class Transform:
+class Transform(torch.nn.Module):
     """In an image folder, a transform is only read, and the engine does its work. It can also be called."""
 
-    def __call__(self, image: Any) -> Any:
-        if pixels := _described(image):
-            program = program_for(self, pixels)
-            if program.taken:
-                return _run(program, image)
+    _takes_tv_tensors = False
+
+    def __new__(cls, *arguments: Any, **options: Any) -> Any:
+        transform = super().__new__(cls)
+        torch.nn.Module.__init__(transform)  # so that no constructor has to
+        return transform
+
+    def forward(self, *inputs: Any) -> Any:
+        image = inputs[0] if len(inputs) == 1 else inputs
+        if isinstance(image, tuple | list | dict) or (not self._takes_tv_tensors and is_tv_tensor(image)):
+            return self._on_sample(image)
+        return self._on_image(image)
+
+    def _on_sample(self, sample: Any) -> Any:
+        """Masks and boxes, alone or with their image, follow the rules of torchvision's second API."""
+        return twin(self, sample)(sample)
+
+    def _on_image(self, image: Any) -> Any:
+        if (pixels := described(image)) and (program := program_for(self, pixels)).taken:
+            return run(program, image)
         return self._without_engine(image)
 
     def _without_engine(self, image: Any) -> Any:
-        name = next(kind for kind in type(self).__mro__ if kind.__module__.startswith("fastdl.")).__name__
-        if not importlib.util.find_spec("torchvision"):
-            found = f"{image.dtype} {tuple(image.shape)}" if hasattr(image, "shape") else repr(image)
-            raise TypeError(f"{name} takes an RGB or grey PIL image, or a uint8 CHW tensor; {found} needs torchvision")
-        library = importlib.import_module("torchvision.transforms.v2")
-        arguments = {key: getattr(self, key) for key in inspect.signature(getattr(library, name)).parameters}
-        for key, kind in ("interpolation", library.InterpolationMode), ("policy", library.AutoAugmentPolicy):
-            if key in arguments:
-                arguments[key] = kind(arguments[key].value)
-        return getattr(library, name)(**{k: v for k, v in arguments.items() if v is not None})(image)
+        if isinstance(image, np.ndarray):  # torchvision's second API would pass it on unchanged
+            raise TypeError(f"{type(self).__name__} needs a PIL image or a tensor, not an array")
+        return twin(self, image)(image)
 
     def __repr__(self) -> str:
-        arguments = (f"{key}={value!r}" for key, value in vars(self).items() if key != "policies")
-        return f"{type(self).__name__}({', '.join(arguments)})"
+        settings = (f"{k}={v!r}" for k, v in vars(self).items() if k != "policies" and k not in _MODULE_STATE)
+        return f"{type(self).__name__}({', '.join(settings)})"
 
 
 class Compose(Transform):
-    def __init__(self, transforms: Iterable[Callable[[Any], Any]]) -> None:
+    def __init__(self, transforms: Iterable[Callable[..., Any]]) -> None:
         self.transforms = transforms if isinstance(transforms, list) else list(transforms)
         for transform in self.transforms:
             if not callable(transform) or isinstance(transform, type):
                 raise TypeError(f"transforms must be callable objects, such as ToTensor(), not {transform!r}")
 
-    def _without_engine(self, image: Any) -> Any:
+    def forward(self, *inputs: Any) -> Any:
+        if len(inputs) != 1:
+            for transform in self.transforms:
+                inputs = transform(*inputs)
+            return inputs
+        (image,) = inputs
+        # Random steps go one by one, so that they draw alike for an image and for its mask.
+        if (pixels := described(image)) and (program := program_for(self, pixels)).taken and not program.is_random:
+            return run(program, image)
         for transform in self.transforms:
             image = transform(image)
         return image
 
 
 class RandomApply(Compose):
-    def __init__(self, transforms: Iterable[Callable[[Any], Any]], p: float = 0.5) -> None:
+    def __init__(self, transforms: Iterable[Callable[..., Any]], p: float = 0.5) -> None:
         super().__init__(transforms)
         self.p = checked("p", p, 1)
 
-    def _without_engine(self, image: Any) -> Any:
-        return super()._without_engine(image) if happens(self.p) else image
+    def forward(self, *inputs: Any) -> Any:
+        if happens(self.p):
+            return super().forward(*inputs)
+        return inputs[0] if len(inputs) == 1 else inputs
 
 
 def happens(chance: float) -> bool:
     return float(torch.rand((), device="cpu")) < chance
-
-
-def _described(image: Any) -> Pixels | None:
-    if isinstance(image, Image.Image):
-        return Pixels(None, len(image.mode), False) if image.mode in ("RGB", "L") else None
-    if type(image) is torch.Tensor and image.dtype == torch.uint8 and image.is_cpu and image.ndim == 3:
-        return Pixels(None, len(image), True) if len(image) in (1, 3) else None
-    return None
-
-
-def _run(program: Program, image: Image.Image | torch.Tensor) -> Any:
-    source: Input
-    if isinstance(image, Image.Image):
-        source = pixels_of(image if image.mode == "RGB" else image.convert("RGB"))
-    else:
-        source = np.dstack(list(image.expand(3, -1, -1).numpy()))
-    key = call_key() if program.is_random else 0
-    size = program.pixels.size or _core.planned_size(program.recipe, key, 0, source.shape[1], source.shape[0])
-    memory = torch.empty(program.nbytes(*size), dtype=torch.uint8, device="cpu")
-    Rendering(Deferred((program.recipe,), [size], key, 0), [source], memory.numpy()).run_here()
-    return program.finish(program.view(memory, 1, *size)[0])

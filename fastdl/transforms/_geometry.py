@@ -4,10 +4,13 @@ from typing import Any
 
 import numpy as np
 import torch
+from PIL import Image
 
 from fastdl._arguments import checked, positive, several
+from fastdl.transforms import _params
 from fastdl.transforms._arguments import angles, colour, mode, point, sides, size_pair, span
 from fastdl.transforms._base import InterpolationMode, Transform, happens
+from fastdl.transforms._operations import cropped, padded, resized, rotated, warped
 
 _BILINEAR, _NEAREST = InterpolationMode.BILINEAR, InterpolationMode.NEAREST
 
@@ -32,6 +35,9 @@ class CenterCrop(Transform):
 
 
 class RandomCrop(Transform):
+    get_params = staticmethod(_params.crop)
+    _takes_tv_tensors = True
+
     def __init__(
         self, size: Any, padding: Any = None, pad_if_needed: bool = False, fill: Any = 0, padding_mode: str = "constant"
     ) -> None:
@@ -41,8 +47,20 @@ class RandomCrop(Transform):
         self.fill = colour(fill)
         self.padding_mode = padding_mode
 
+    def _on_image(self, image: Any) -> Any:
+        if self.padding is not None:
+            image = padded(self, image, self.padding)
+        height, width = _params.size_of(image)
+        lacking = max(self.size[1] - width, 0), max(self.size[0] - height, 0)
+        if self.pad_if_needed and any(lacking):
+            image = padded(self, image, lacking)
+        return cropped(self, image, *self.get_params(image, self.size))
+
 
 class RandomResizedCrop(Transform):
+    get_params = staticmethod(_params.resized_crop)
+    _takes_tv_tensors = True
+
     def __init__(
         self,
         size: Any,
@@ -57,6 +75,9 @@ class RandomResizedCrop(Transform):
         self.interpolation = mode(interpolation)
         self.antialias = antialias
 
+    def _on_image(self, image: Any) -> Any:
+        return resized(self, cropped(self, image, *self.get_params(image, self.scale, self.ratio)))
+
 
 class Pad(Transform):
     """`padding` is all sides, (left and right, top and bottom), or (left, top, right, bottom)."""
@@ -69,25 +90,31 @@ class Pad(Transform):
 
 class _Flip(Transform):
     _axis: int
+    _transposition: Image.Transpose
 
     def __init__(self, p: float = 0.5) -> None:
         self.p = checked("p", p, 1)
 
-    def _without_engine(self, image: Any) -> Any:
+    def _on_image(self, image: Any) -> Any:
+        if isinstance(image, Image.Image):
+            return image.transpose(self._transposition) if happens(self.p) else image
         if not isinstance(image, torch.Tensor):
-            return super()._without_engine(image)
+            return self._without_engine(image)
         return image.flip(self._axis) if happens(self.p) else image
 
 
 class RandomHorizontalFlip(_Flip):
-    _axis = -1
+    _axis, _transposition = -1, Image.Transpose.FLIP_LEFT_RIGHT
 
 
 class RandomVerticalFlip(_Flip):
-    _axis = -2
+    _axis, _transposition = -2, Image.Transpose.FLIP_TOP_BOTTOM
 
 
 class RandomRotation(Transform):
+    get_params = staticmethod(_params.angle)
+    _takes_tv_tensors = True
+
     def __init__(
         self, degrees: Any, interpolation: Any = _NEAREST, expand: bool = False, center: Any = None, fill: Any = 0
     ) -> None:
@@ -97,8 +124,14 @@ class RandomRotation(Transform):
         self.center = point(center)
         self.fill = colour(fill)
 
+    def _on_image(self, image: Any) -> Any:
+        return rotated(self, image, self.get_params(self.degrees))
+
 
 class RandomAffine(Transform):
+    get_params = staticmethod(_params.affine)
+    _takes_tv_tensors = True
+
     def __init__(
         self,
         degrees: Any,
@@ -122,3 +155,14 @@ class RandomAffine(Transform):
         self.interpolation = mode(interpolation, warps=True)
         self.fill = colour(fill)
         self.center = point(center)
+
+    def _on_image(self, image: Any) -> Any:
+        size = list(reversed(_params.size_of(image)))
+        return warped(self, image, *self.get_params(self.degrees, self.translate, self.scale, self.shear, size))
+
+
+class FullResolution(Transform):
+    """Anywhere in a pipeline, it keeps large JPEG files from being decoded at reduced scale. It changes no image."""
+
+    def forward(self, *inputs: Any) -> Any:
+        return inputs[0] if len(inputs) == 1 else inputs

@@ -1,11 +1,12 @@
 """Transforms that choose among many operations."""
 
-import enum
 from typing import Any
 
 from fastdl._arguments import checked, positive
+from fastdl.transforms import _params
 from fastdl.transforms._arguments import colour, mode
-from fastdl.transforms._base import InterpolationMode, Transform
+from fastdl.transforms._base import Constant, InterpolationMode, Transform
+from fastdl.transforms._torchvision import is_installed, twin
 
 _NEAREST = InterpolationMode.NEAREST
 
@@ -41,7 +42,7 @@ _POLICIES = {
 }
 
 
-class AutoAugmentPolicy(enum.Enum):
+class AutoAugmentPolicy(Constant):
     IMAGENET = "imagenet"
     CIFAR10 = "cifar10"
     SVHN = "svhn"
@@ -52,7 +53,18 @@ def _operation(text: str) -> tuple[str, float, int | None]:
     return name, int(tenths) / 10, int(magnitude[0]) if magnitude else None
 
 
-class AutoAugment(Transform):
+class _Policy(Transform):
+    def _on_image(self, image: Any) -> Any:
+        """torchvision takes every kind of image, so its draws are the same for all. The engine takes only some."""
+        return self._twin(image)(image) if is_installed() else super()._on_image(image)
+
+    def _twin(self, image: Any) -> Any:
+        return twin(self, image, version="")
+
+
+class AutoAugment(_Policy):
+    get_params = staticmethod(_params.policy)
+
     def __init__(
         self, policy: Any = AutoAugmentPolicy.IMAGENET, interpolation: Any = _NEAREST, fill: Any = None
     ) -> None:
@@ -61,15 +73,20 @@ class AutoAugment(Transform):
         self.fill = colour(fill)
         self.policies = [tuple(map(_operation, word.split("+"))) for word in _POLICIES[self.policy.value].split()]
 
+    def _twin(self, image: Any) -> Any:
+        theirs = super()._twin(image)
+        theirs.policies, theirs.get_params = self.policies, self.get_params
+        return theirs
 
-class TrivialAugmentWide(Transform):
+
+class TrivialAugmentWide(_Policy):
     def __init__(self, num_magnitude_bins: int = 31, interpolation: Any = _NEAREST, fill: Any = None) -> None:
         self.num_magnitude_bins = positive("num_magnitude_bins", num_magnitude_bins, 10_000)
         self.interpolation = mode(interpolation, warps=True)
         self.fill = colour(fill)
 
 
-class RandAugment(Transform):
+class RandAugment(_Policy):
     def __init__(
         self,
         num_ops: int = 2,

@@ -7,9 +7,7 @@ import torch
 from PIL import Image
 
 from fastdl._arguments import checked
-from fastdl._draws import open_stream
-from fastdl._keys import call_key
-from fastdl.images.steps import draw_erasure
+from fastdl.transforms import _params
 from fastdl.transforms._arguments import span
 from fastdl.transforms._base import Transform, happens
 
@@ -46,6 +44,8 @@ class ToTensor(PILToTensor):
 
 
 class ToPureTensor(Transform):
+    _takes_tv_tensors = True
+
     def _without_engine(self, image: Any) -> Any:
         return image.as_subclass(torch.Tensor) if isinstance(image, torch.Tensor) else image
 
@@ -80,13 +80,16 @@ class ConvertImageDtype(ToDtype):
 class ChannelsLast(Transform):
     """Batches come in `torch.channels_last` format. Shapes and values stay the same."""
 
+    _takes_tv_tensors = True
+
     def _without_engine(self, image: Any) -> torch.Tensor:
         return _tensor(self, image).movedim(-3, -1).contiguous().movedim(-1, -3)
 
 
 class Normalize(Transform):
     def __init__(self, mean: Any, std: Any, inplace: bool = False) -> None:
-        if not (np.isfinite(np.asarray(mean)).all() and np.isfinite(np.asarray(std)).all() and np.asarray(std).all()):
+        means, deviations = (torch.as_tensor(values, dtype=torch.float64) for values in (mean, std))
+        if not (means.isfinite().all() and deviations.isfinite().all() and deviations.all()):
             raise ValueError(f"mean and std must be finite, and std other than 0, not {mean!r} and {std!r}")
         self.mean = mean
         self.std = std
@@ -105,6 +108,7 @@ class Normalize(Transform):
 class RandomErasing(Transform):
     """`value` is a number, one for each channel, or "random" for normal noise."""
 
+    get_params = staticmethod(_params.erasure)
     _search = (False, 0)  # whether the ratio is uniform rather than log-uniform, and the tries beyond ten
 
     def __init__(
@@ -123,18 +127,18 @@ class RandomErasing(Transform):
         self.value = value
         self.inplace = inplace
 
-    def _without_engine(self, image: Any) -> torch.Tensor:
+    def _on_image(self, image: Any) -> torch.Tensor:
         tensor = _tensor(self, image)
         if not happens(self.p):
             return tensor
-        limits, (height, width) = np.array([*self.scale, *self.ratio]), tensor.shape[-2:]
-        even, more_tries = self._search
-        x0, y0, x1, y1 = draw_erasure(open_stream(call_key(), 0, 0), width, height, limits, even, 10 + more_tries)
-        tensor = tensor if self.inplace else tensor.clone()
-        part = tensor[..., y0:y1, x0:x1]
-        part.copy_(
-            torch.randn(part.shape[-3:]) if isinstance(self.value, str) else _per_channel("value", self.value, part)
-        )
+        value = None
+        if not isinstance(self.value, str):
+            value = _per_channel("value", self.value, tensor).flatten().tolist()
+        search = self._search if any(self._search) else ()
+        top, left, height, width, contents = self.get_params(tensor, self.scale, self.ratio, value, *search)
+        if contents is not tensor:
+            tensor = tensor if self.inplace else tensor.clone()
+            tensor[..., top : top + height, left : left + width] = contents
         return tensor
 
 
