@@ -19,6 +19,6 @@ def __getattr__(name: str) -> Any:
     """The image pipelines need Numba, which other programs should not wait for."""
     if name == "ImageFolder":
         return importlib.import_module("fastdl.images.folder").ImageFolder
-    if name == "transforms":
-        return importlib.import_module("fastdl.transforms")
+    if name in ("detection", "transforms"):
+        return importlib.import_module(f"fastdl.{name}")
     raise AttributeError(f"module 'fastdl' has no attribute {name!r}")

@@ -1,6 +1,7 @@
 """Gathers a data set's present state for the planner, and turns the outcome into samples and batches."""
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -22,6 +23,7 @@ from fastdl.detection.planner import (
     choose_pieces,
     plan_samples,
 )
+from fastdl.detection.transform import Transform, apply
 from fastdl.images.plan import Plan
 from fastdl.images.render import Input, packed_pixels
 from fastdl.loader.native import stack_images
@@ -32,6 +34,7 @@ if TYPE_CHECKING:
 Shapes = tuple[tuple[int, int], tuple[tuple[float, float], tuple[float, float]]] | None
 Sample = tuple[torch.Tensor, torch.Tensor, str, Shapes]
 Batch = tuple[torch.Tensor, torch.Tensor, tuple[str, ...], tuple[Shapes, ...]]
+SampleMaker = Callable[[Sequence[torch.Tensor]], list[Any]]  # is given the rendered images
 
 
 class Layout(NamedTuple):
@@ -145,17 +148,27 @@ def _target_rows(pieces: Pieces, sizes: Ints) -> tuple[NDArray[np.float32], Ints
     return targets[:used], counts
 
 
-def make_samples(layout: Layout, paths: list[str], images: Sequence[torch.Tensor]) -> list[Sample]:
+def make_samples(
+    layout: Layout, paths: list[str], transforms: list[Transform], images: Sequence[torch.Tensor]
+) -> list[Sample]:
     rows, counts = _target_rows(layout.pieces, np.array([image.shape[1:] for image in images]))
     targets = torch.from_numpy(rows).split_with_sizes(counts.tolist())
+    for transform in transforms:
+        images, targets = zip(*map(functools.partial(apply, transform), images, targets), strict=True)
     return list(zip(images, targets, paths, layout.shapes, strict=True))
 
 
 def collate(batch: Sequence[Sample]) -> Batch:
     """(images, targets, paths, shapes), where a target's first column is its image's position in the batch."""
     images, labels, paths, shapes = zip(*batch, strict=True)
+    targets = torch.cat(labels)
+    targets[:, 0] = torch.from_numpy(np.repeat(np.arange(len(labels)), [rows.shape[0] for rows in labels]))
+    return stacked(batch, images), targets, paths, shapes
+
+
+def stacked(batch: Sequence[Any], images: Sequence[torch.Tensor]) -> torch.Tensor:
     try:
-        stacked = stack_images(batch, images)
+        return stack_images(batch, images)
     except RuntimeError:
         if len(sizes := {tuple(image.shape) for image in images}) == 1:
             raise
@@ -163,6 +176,3 @@ def collate(batch: Sequence[Sample]) -> Batch:
             f"a batch has images of different sizes, {sorted(sizes)}. With rect=True, the loader must use the "
             "data set's batch_size and keep its batches whole, as create_dataloader and fastdl.DataLoader do"
         ) from None
-    targets = torch.cat(labels)
-    targets[:, 0] = torch.from_numpy(np.repeat(np.arange(len(labels)), [rows.shape[0] for rows in labels]))
-    return stacked, targets, paths, shapes

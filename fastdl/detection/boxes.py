@@ -13,7 +13,27 @@ Floats = NDArray[np.float64]
 Bounds = tuple[float, float, float, float]
 
 _MIN_SIDE = 2.0
+_POLYGONS_TRIED = 256  # for one row, so that time stays linear
 _NOTHING = (math.inf, math.inf, -math.inf, -math.inf)
+
+
+@subkernel
+def find_polygon(points: Floats, at: int, limit: int, box: Bounds) -> tuple[int, int]:
+    """The span of the points of the next polygon with these bounds, or (0, 0).
+
+    Going by bounds keeps polygons with their rows when a user has removed or edited some.
+    """
+    for _ in range(_POLYGONS_TRIED):
+        if at >= limit:
+            break
+        start, at = at + 1, at + 1 + 2 * int(points[at])
+        left, top, right, bottom = np.inf, np.inf, -np.inf, -np.inf
+        for p in range(start, at, 2):
+            left, right = min(left, points[p]), max(right, points[p])
+            top, bottom = min(top, points[p + 1]), max(bottom, points[p + 1])
+        if abs(left - box[0]) + abs(top - box[1]) + abs(right - box[2]) + abs(bottom - box[3]) < 1e-5:
+            return start, at
+    return 0, 0
 
 
 @subkernel

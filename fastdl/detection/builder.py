@@ -32,13 +32,17 @@ def create_dataloader(
     prefix: str = "",
     shuffle: bool = False,
     seed: int | None = None,
+    **options: Any,
 ) -> tuple[DataLoader[Any], LoadImagesAndLabels]:
-    """`batch_size` is per rank. `workers` is the most threads to use. Without a `seed`, torch's generator gives one."""
+    """`batch_size` is per rank. `workers` is the most threads to use. Without a `seed`, torch's generator gives one.
+
+    `options` are the keyword-only arguments of LoadImagesAndLabels.
+    """
     if quad:
         raise NotImplementedError("quad=True is not implemented by fastdl")
     place = shard_of(rank)
     dataset = LoadImagesAndLabels(
-        path, imgsz, batch_size, augment, hyp, rect, image_weights, cache, single_cls, stride, pad, prefix=prefix
+        path, imgsz, batch_size, augment, hyp, rect, image_weights, cache, single_cls, stride, pad, 0, prefix, **options
     )
     threads = cores_per_rank() if workers is None else min(workers, cores_per_rank())
     return loader_for(dataset, shuffle, place, threads, seed), dataset
@@ -54,21 +58,24 @@ def shard_of(rank: int, world_size: int = 1) -> tuple[int, int] | None:
     return place
 
 
+def sampler_for(
+    dataset: LoadImagesAndLabels, shuffle: bool, place: tuple[int, int] | None, seed: int | None
+) -> Sampler[int]:
+    rank, ranks = place or (0, 1)
+    order_seed = seed if place is None else seed or 0
+    if place and not dataset.rect:
+        return DistributedSampler(dataset, ranks, rank, shuffle, order_seed or 0)
+    group = dataset._group_size()
+    return EpochSampler(dataset, shuffle=shuffle, seed=order_seed, group=group, rank=rank, num_replicas=ranks)
+
+
 def loader_for(
     dataset: LoadImagesAndLabels, shuffle: bool, place: tuple[int, int] | None, threads: int, seed: int | None
 ) -> DataLoader[Any]:
-    rank, ranks = place or (0, 1)
-    order_seed = seed if place is None else seed or 0
-    sampler: Sampler[int]
-    if place and not dataset.rect:
-        sampler = DistributedSampler(dataset, ranks, rank, shuffle, order_seed or 0)
-    else:
-        group = dataset._group_size()
-        sampler = EpochSampler(dataset, shuffle=shuffle, seed=order_seed, group=group, rank=rank, num_replicas=ranks)
     return DataLoader(
         dataset,
         min(dataset.batch_size, len(dataset)),
-        sampler=sampler,
+        sampler=sampler_for(dataset, shuffle, place, seed),
         num_workers=threads,
         collate_fn=dataset.collate_fn,
         pin_memory=pins_memory(),

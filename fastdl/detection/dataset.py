@@ -13,14 +13,17 @@ from fastdl import _core
 from fastdl._arguments import checked, positive
 from fastdl._keys import call_key
 from fastdl.detection import batches
-from fastdl.detection.files import Location, find_images, locations, log
+from fastdl.detection.catalogue import Catalogue, collect
+from fastdl.detection.classes import Classes, keep_classes
+from fastdl.detection.files import Location, locations, log
 from fastdl.detection.geometry import Warp
 from fastdl.detection.hyp import as_mapping, augmentation_values, warn_of_misspellings
 from fastdl.detection.labels import Segments
 from fastdl.detection.planner import MOSAIC, Settings, add_fitted
 from fastdl.detection.profiles import YOLOV5, Profile
 from fastdl.detection.rect import batch_shapes, order_by_aspect
-from fastdl.detection.scan import label_files, scan
+from fastdl.detection.scan import label_files
+from fastdl.detection.transform import Transform, as_transform
 from fastdl.images.batch import PlannedImages
 from fastdl.images.matrices import IDENTITY
 from fastdl.images.plan import Plan, add_view, lay_tile
@@ -41,6 +44,10 @@ class LoadImagesAndLabels(NativeDataset[batches.Sample]):
     """Items are (RGB uint8 CHW image, float32 (boxes, 6) targets, path, shapes), as in YOLOv5.
 
     Its attributes are read afresh for each batch, so a trainer may change them between epochs.
+
+    `path` may also be a data.yaml, from which `split` chooses, or COCO JSON with its images in `image_folder`.
+    `classes` keeps the objects of those numbers or `names`. `fraction` keeps that share, or count, of the first
+    images. `transform` is a function of (RGB image, labels) or an Albumentations transform, and runs last.
     """
 
     _profile: ClassVar[Profile] = YOLOV5
@@ -68,8 +75,17 @@ class LoadImagesAndLabels(NativeDataset[batches.Sample]):
         pad: float = 0.0,
         min_items: int = 0,
         prefix: str = "",
+        *,
+        split: str | None = None,
+        image_folder: Location | None = None,
+        names: Iterable[str] | None = None,
+        classes: Classes | None = None,
+        fraction: float = 1.0,
+        transform: Any = None,
     ) -> None:
         self.path = path
+        self.transform = transform
+        self.albumentations: Any = None
         self.img_size = positive("img_size", img_size, MAX_IMG_SIZE)
         self.batch_size = positive("batch_size", batch_size)
         self.augment = augment
@@ -85,20 +101,41 @@ class LoadImagesAndLabels(NativeDataset[batches.Sample]):
         self.mosaic_border = [-self.img_size // 2, -self.img_size // 2]
         if single_cls not in (True, False, None):
             raise TypeError(f"single_cls must be True or False, or an object with that attribute, not {single_cls!r}")
-        self._settings()  # a bad hyp is refused before a long scan
+        self._settings()  # a bad hyp or transform is refused before a long scan
+        self._transforms()
         if augment:
             warn_of_misspellings(hyp)
         if cache_images:
             warnings.warn(f"cache={cache_images!r} has no effect: fastdl decodes images each epoch", stacklevel=2)
-        self._index(locations(path), min_items, prefix)
+        places = locations(path)
+        catalogue = collect(
+            places,
+            self._profile,
+            prefix,
+            split=split,
+            default_split="train" if augment else "val",
+            image_folder=image_folder,
+            names=names,
+            fraction=fraction,
+            single_cls=bool(single_cls),
+        )
+        self._index(catalogue, places, classes, min_items, prefix)
 
-    def _index(self, places: list[str], min_items: int, prefix: str) -> None:
-        images, found = scan(find_images(places, self._profile), places, prefix)
+    def _index(
+        self, catalogue: Catalogue, places: list[str], classes: Classes | None, min_items: int, prefix: str
+    ) -> None:
+        images, found = catalogue.images, catalogue.scan
         self.problems = found.problems
+        self.names, self.category_ids, self.image_ids = catalogue.names, catalogue.category_ids, catalogue.image_ids
         if not images:
             raise ValueError(f"no usable image in {', '.join(places)}; the first is {found.problems[0]}")
+        where = f"no labels in {', '.join(places)}"
+        if classes is not None:
+            found.boxes, found.polygons = keep_classes(found.boxes, found.polygons, classes, self.names)
+            where += f" with classes={classes!r}"
         if not len(found.boxes.data):
-            where = f"no labels in {', '.join(places)}; those of {images[0]} would be {label_files(images[:1])[0][0]}"
+            if self.image_ids is None:
+                where += f"; those of {images[0]} would be {label_files(images[:1])[0][0]}"
             if self.augment:
                 raise ValueError(f"cannot train with {where}" + "".join(f". Left out {p}" for p in self.problems[:1]))
             log.warning("%s%s", prefix, where)
@@ -194,8 +231,6 @@ class LoadImagesAndLabels(NativeDataset[batches.Sample]):
         side = positive("img_size", self.img_size, MAX_IMG_SIZE)
         if not (augment or self.augment):
             return Settings(side, False, 0.0, side, side, 0.0, Warp(0.0, 0.0, 0.0, 0.0, 0.0), 0.0, 0.0, 0.0, 0.0, 0.0)
-        if getattr(self, "albumentations", None):
-            raise NotImplementedError("dataset.albumentations is not applied; call it from an override of __getitem__")
         values = augmentation_values(self.hyp, self._profile)
         # For an odd size, the stock border alone would leave a mosaic one pixel short.
         height, width = (side if border == -side // 2 else 2 * (side + int(border)) for border in self.mosaic_border)
@@ -221,8 +256,19 @@ class LoadImagesAndLabels(NativeDataset[batches.Sample]):
         layout = batches.lay_out(
             self, images, self._partners(among), key, position, self._settings(), self._profile.rules, scene
         )
+        return PlannedImages(layout.plan, layout.inputs, self._sample_maker(layout, images))
+
+    def _sample_maker(self, layout: batches.Layout, images: list[int]) -> batches.SampleMaker:
         paths = [self.im_files[image] for image in images]
-        return PlannedImages(layout.plan, layout.inputs, functools.partial(batches.make_samples, layout, paths))
+        return functools.partial(batches.make_samples, layout, paths, self._transforms())
+
+    def _transforms(self) -> list[Transform]:
+        chain = []
+        if self.augment and self.albumentations is not None:
+            chain.append(as_transform(self.albumentations, "dataset.albumentations", bgr=True))
+        if self.transform is not None:
+            chain.append(as_transform(self.transform, "transform"))
+        return chain
 
     def _partners(self, among: Sequence[int] | None = None) -> Sequence[int]:
         if among is not None:
@@ -237,6 +283,10 @@ class LoadImagesAndLabels(NativeDataset[batches.Sample]):
         return getattr(self._method(name), "__func__", None) is not _STOCK[name]
 
     def _is_stock(self) -> bool:
+        has_transform = self.transform is not None or (self.augment and self.albumentations is not None)
+        return not has_transform and self._loads_whole_batches()
+
+    def _loads_whole_batches(self) -> bool:
         return not any(map(self._overrides, _STOCK))
 
     def _group_size(self) -> int:

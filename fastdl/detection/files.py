@@ -21,6 +21,25 @@ def locations(path: Location | Iterable[Location]) -> list[str]:
     return [os.fspath(place) for place in ([path] if isinstance(path, str | os.PathLike) else path)]
 
 
+def portable(path: str) -> str:
+    """A path written on Windows gets this system's separators, unless its backslashes are really in a name."""
+    return path.replace("\\", "/") if "\\" in path and not os.path.exists(path) else path
+
+
+def read_limited(path: str, limit: int, kind: str) -> bytes:
+    _check_size(path, limit, kind)
+    return Path(path).read_bytes()
+
+
+def _check_size(path: str, limit: int, kind: str) -> None:
+    size = os.path.getsize(path)
+    if not os.path.isfile(path):
+        raise BadFileError(None, f"not a regular file; expected {kind}", path)
+    if size > limit:
+        amount = f"{limit >> 30} GiB" if limit >> 30 else f"{limit >> 20} MiB"
+        raise BadFileError(None, f"larger than the limit of {amount} for {kind}", path)
+
+
 def find_images(places: list[str], profile: Profile) -> list[str]:
     images: list[str] = []
     for place in places:
@@ -70,8 +89,7 @@ def _in_list(path: str) -> list[str]:
         raise FileNotFoundError(f"{path} does not exist; expected a folder of images, or a text file that lists them")
     if path.lower().endswith((*_IMAGE_SUFFIXES, ".yaml", ".yml", ".json")) or not os.path.isfile(path):
         raise BadFileError(None, "expected a folder of images, or a text file that lists them", path)
-    if os.path.getsize(path) > _MAX_LIST_BYTES:
-        raise BadFileError(None, f"larger than the limit of {_MAX_LIST_BYTES >> 30} GiB for a list of images", path)
+    _check_size(path, _MAX_LIST_BYTES, "a list of images")
     folder = os.path.join(os.path.dirname(path), "")
     images = []
     # Bytes that are not UTF-8 pass through, as they do in the file names themselves.
@@ -79,5 +97,7 @@ def _in_list(path: str) -> list[str]:
         for line in filter(None, map(str.strip, lines)):
             if "\0" in line:
                 raise BadFileError(None, "the text is UTF-16 or binary; save the list of images as UTF-8", path)
-            images.append(folder + line[2:] if line.startswith("./") else line)
+            if line[0] == line[-1] == '"':  # from a spreadsheet, or from Windows' "Copy as path"
+                line = line[1:-1].replace('""', '"')
+            images.append(portable(folder + line[2:] if line.startswith(("./", ".\\")) else line))
     return images

@@ -29,25 +29,30 @@ def read_labels(paths: list[str]) -> Labels:
     starts = ends - lengths
     for row in _first_of_each(files, _is_bad(values, starts, lengths)).tolist():
         causes[int(files[row])] = f"line {lines[row]}: {_fault(values[starts[row] : ends[row]])}"
+    return gather_rows(Ragged.from_lengths(values, lengths), files, len(paths), causes)
 
+
+def gather_rows(table: Ragged, files: NDArray[np.int64], count: int, causes: dict[int, str]) -> Labels:
+    """From checked rows as label files have them. `files` rises, and says which of `count` files each is in."""
     rows = np.flatnonzero(~np.isin(files, list(causes)))
-    classes = values[starts[rows]]
-    table = Ragged.from_lengths(values.clip(0, 1), lengths).take(rows)
+    table = table.take(rows)
+    classes = table.data[table.offsets[:-1]]
+    table.data.clip(0, 1, out=table.data)
     boxes = np.column_stack([classes, _centre_boxes(table)]).astype(np.float32) + 0  # -0 becomes 0
     files = files[rows]
 
     keys = np.column_stack([files.astype(np.int32), boxes.view(np.int32)])
     kept = np.sort(np.unique(keys.view("V24").ravel(), return_index=True)[1])
-    counts = np.bincount(files[kept], minlength=len(paths))
+    counts = np.bincount(files[kept], minlength=count)
 
     outlined = kept[table.lengths[kept] > 5]
     polygons = table.take(outlined)
     polygons.data[polygons.offsets[:-1]] = polygons.lengths // 2
-    sizes = np.bincount(files[outlined], polygons.lengths, len(paths)).astype(np.int64)
+    sizes = np.bincount(files[outlined], polygons.lengths, count).astype(np.int64)
     return Labels(
         Ragged.from_lengths(boxes[kept], counts),
         Ragged.from_lengths(polygons.data.astype(np.float32), sizes),
-        counts < np.bincount(files, minlength=len(paths)),
+        counts < np.bincount(files, minlength=count),
         causes,
     )
 

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from fastdl._core import AREA, BILINEAR
 from fastdl._draws import Stream, below, open_stream, symmetric, symmetric_beta, unit
 from fastdl._jit import kernel, subkernel
-from fastdl.detection.boxes import Bounds, Floats, warp_labels
+from fastdl.detection.boxes import Floats, find_polygon, warp_labels
 from fastdl.detection.geometry import GREY, Rules, Warp, Window, draw_window, fitted_size, letterbox_size
 from fastdl.images.matrices import IDENTITY, inverse, mirror, product
 from fastdl.images.plan import Image, Plan, add_source, add_view, blend, lay_tile, resize, safe_reduction, scale_hsv
@@ -20,7 +20,6 @@ Flips = tuple[bool, bool]  # across, down
 # A sample is one scene, or two under mixup. A mosaic has four pieces, and the other scenes one.
 LETTERBOX, MOSAIC, FINISHED_MOSAIC = 0, 1, 2
 
-_POLYGONS_TRIED = 256  # for one row, so that time stays linear
 _CHOICE, _LAYOUT = 0, 1  # the purposes of a sample's two random streams
 
 
@@ -95,25 +94,6 @@ def _add_piece(plan: Plan, pieces: Pieces, piece: int, settings: Settings, rules
 
 
 @subkernel
-def _find_polygon(points: Floats, at: int, limit: int, box: Bounds) -> tuple[int, int]:
-    """The span of the points of the next polygon with these bounds, or (0, 0).
-
-    Going by bounds keeps polygons with their rows when a user has removed or edited some.
-    """
-    for _ in range(_POLYGONS_TRIED):
-        if at >= limit:
-            break
-        start, at = at + 1, at + 1 + 2 * int(points[at])
-        left, top, right, bottom = np.inf, np.inf, -np.inf, -np.inf
-        for p in range(start, at, 2):
-            left, right = min(left, points[p]), max(right, points[p])
-            top, bottom = min(top, points[p + 1]), max(bottom, points[p + 1])
-        if abs(left - box[0]) + abs(top - box[1]) + abs(right - box[2]) + abs(bottom - box[3]) < 1e-5:
-            return start, at
-    return 0, 0
-
-
-@subkernel
 def _place_labels(pieces: Pieces, piece: int, image: Image, x: int, y: int) -> None:
     """Moves a piece's boxes and polygons to where its image lies on the canvas."""
     rows, points = pieces.rows, pieces.points
@@ -123,7 +103,7 @@ def _place_labels(pieces: Pieces, piece: int, image: Image, x: int, y: int) -> N
         y0, y1 = rows[r, 2] - rows[r, 4] / 2, rows[r, 2] + rows[r, 4] / 2
         rows[r, 1], rows[r, 3] = x0 * image.width + x, x1 * image.width + x
         rows[r, 2], rows[r, 4] = y0 * image.height + y, y1 * image.height + y
-        start, end = _find_polygon(points, at, limit, (x0, y0, x1, y1))
+        start, end = find_polygon(points, at, limit, (x0, y0, x1, y1))
         if end > 0:
             at = end
             for p in range(start, at, 2):

@@ -43,6 +43,11 @@ class Scan:
             pairs, Ragged.from_lengths(boxes, box_counts), Ragged.from_lengths(polygons, polygon_sizes), problems
         )
 
+    @classmethod
+    def joined(cls, parts: Sequence["Scan"]) -> "Scan":
+        problems = [problem for part in parts for problem in part.problems]
+        return cls.from_columns(join_columns(part.columns() for part in parts), problems)
+
     def columns(self) -> list[NDArray[Any]]:
         return [self.pairs, self.boxes.data, self.boxes.lengths, self.polygons.data, self.polygons.lengths]
 
@@ -57,30 +62,37 @@ class Scan:
         return np.array([found.sum(), (~found).sum(), empty.sum(), self.pairs["duplicates"].sum(), len(self.problems)])
 
 
-def scan(images: list[str], places: list[str], prefix: str) -> tuple[list[str], Scan]:
-    """The good images, in their order, and what is known of each."""
-    title = f"{prefix}Scanning {', '.join(places)}"
+def scan(
+    images: list[str], places: list[str], prefix: str, labelled: bool = True
+) -> tuple[NDArray[np.int64], Scan, bool]:
+    """The positions of the good images, what is known of each, and whether all of that came from the cache.
+
+    Label files are looked for only if `labelled`.
+    """
     entry = CacheEntry("labels", _CACHE_VERSION, [(place, os.path.abspath(place)) for place in places])
     # Stamps are taken before the files are read, so that an edit in between is noticed next time.
-    stamps = np.concatenate(list(_in_chunks(len(images), lambda part: _stamps(images[part]))))
+    stamps = np.concatenate(list(_in_chunks(len(images), lambda part: _stamps(images[part], labelled))))
     with entry.locked():
         known = _load(entry)
         rows = _find(stamps, known.pairs["stamp"])
         new = np.flatnonzero(rows < 0)
         if len(new):
             counts = known.take(rows[rows >= 0]).counts()
-            good, known = _extend(known, [images[i] for i in new], stamps[new], title, counts)
+            good, known = _extend(
+                known, [images[i] for i in new], stamps[new], _title(places, prefix), counts, labelled
+            )
             rows[new[good]] = np.arange(len(known.pairs) - good.sum(), len(known.pairs))
         result = known.take(rows[rows >= 0])
-        if len(new) > len(result.problems):
+        if has_grown := len(new) > len(result.problems):
             entry.save(result.columns())
+    return np.flatnonzero(rows >= 0), result, not has_grown and len(result.pairs) > 0
 
+
+def report(result: Scan, places: list[str], prefix: str, is_cached: bool) -> None:
     if is_first_local_rank():
-        cached = "" if len(new) > len(result.problems) or not len(result.pairs) else " (cached)"
-        print(f"{title}: {_describe(result.counts())}{cached}", file=sys.stderr)
+        print(f"{_title(places, prefix)}: {_describe(result.counts())}{' (cached)' * is_cached}", file=sys.stderr)
         for problem in result.problems:
             log.warning("%sLeft out %s", prefix, problem)
-    return [images[i] for i in np.flatnonzero(rows >= 0)] if result.problems else images, result
 
 
 def label_files(images: list[str]) -> tuple[list[str], NDArray[np.uint64], NDArray[np.bool_]]:
@@ -93,6 +105,10 @@ def label_files(images: list[str]) -> tuple[list[str], NDArray[np.uint64], NDArr
         if stamp:
             paths[i], stamps[i], settled[i] = path, stamp, calm
     return paths, stamps, settled
+
+
+def _title(places: list[str], prefix: str) -> str:
+    return f"{prefix}Scanning {', '.join(places)}"
 
 
 def _describe(counts: NDArray[np.int64]) -> str:
@@ -109,9 +125,13 @@ def _in_chunks(count: int, work: Callable[[slice], Result]) -> Iterator[Result]:
         pool.shutdown(cancel_futures=True)
 
 
-def _stamps(images: list[str]) -> NDArray[np.uint64]:
+def _label_files(images: list[str], labelled: bool) -> tuple[list[str], NDArray[np.uint64], NDArray[np.bool_]]:
+    return label_files(images) if labelled else ([], np.zeros(len(images), np.uint64), np.ones(len(images), np.bool_))
+
+
+def _stamps(images: list[str], labelled: bool) -> NDArray[np.uint64]:
     image_stamps, image_settled = _core.stamp_files(images)
-    _, label_stamps, label_settled = label_files(images)
+    _, label_stamps, label_settled = _label_files(images, labelled)
     stamps = image_stamps + label_stamps * np.uint64(0x9E3779B97F4A7C15)
     return np.where(image_settled & label_settled & (image_stamps != 0), stamps, np.uint64(_UNKNOWN))
 
@@ -127,7 +147,7 @@ def _find(stamps: NDArray[np.uint64], known: NDArray[np.uint64]) -> NDArray[np.i
 
 
 def _extend(
-    known: Scan, images: list[str], stamps: NDArray[np.uint64], title: str, counts: NDArray[np.int64]
+    known: Scan, images: list[str], stamps: NDArray[np.uint64], title: str, counts: NDArray[np.int64], labelled: bool
 ) -> tuple[NDArray[np.bool_], Scan]:
     """Which of the images are good, and `known` followed by those. `counts` starts the progress bar's."""
     problems: list[str] = []
@@ -135,7 +155,7 @@ def _extend(
     def parts() -> Iterator[list[NDArray[Any]]]:
         yield [np.zeros(0, np.bool_), *known.columns()]
         with tqdm(desc=title, total=len(images), leave=False, disable=not is_first_local_rank()) as bar:
-            for good, part in _in_chunks(len(images), lambda part: _check(images[part], stamps[part])):
+            for good, part in _in_chunks(len(images), lambda part: _check(images[part], stamps[part], labelled)):
                 problems.extend(part.problems)
                 counts[:] += part.counts()
                 bar.set_postfix_str(_describe(counts), refresh=False)
@@ -146,14 +166,14 @@ def _extend(
     return good, Scan.from_columns(columns, problems)
 
 
-def _check(images: list[str], stamps: NDArray[np.uint64]) -> tuple[NDArray[np.bool_], Scan]:
+def _check(images: list[str], stamps: NDArray[np.uint64], labelled: bool) -> tuple[NDArray[np.bool_], Scan]:
     pairs = np.zeros(len(images), _PAIR)
     pairs["stamp"] = stamps
     pairs["size"], causes = upright_sizes(images)
     for i in np.flatnonzero(pairs["size"].min(axis=1) < _MIN_SIDE).tolist():
         causes.setdefault(i, "it is {}x{}; each side needs {} pixels".format(*pairs["size"][i], _MIN_SIDE))
 
-    paths, label_stamps, settled = label_files(images)
+    paths, label_stamps, settled = _label_files(images, labelled)
     # An unsettled absence is a file that cannot be looked at, which reading it will explain.
     pairs["found"] = (label_stamps != 0) | ~settled
     present = np.flatnonzero(pairs["found"])

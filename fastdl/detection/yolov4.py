@@ -71,11 +71,14 @@ def create_dataloader(
     world_size: int = 1,
     *,
     seed: int | None = None,
+    **options: Any,
 ) -> tuple[DataLoader[Any], LoadImagesAndLabels]:
     """Of `opt`, only `single_cls` is read. It shuffles when it augments."""
     place = shard_of(local_rank, world_size)
     single_cls = getattr(opt, "single_cls", opt)
-    dataset = LoadImagesAndLabels(path, img_size, batch_size, augment, hyp, rect, False, cache, single_cls, stride, pad)
+    dataset = LoadImagesAndLabels(
+        path, img_size, batch_size, augment, hyp, rect, False, cache, single_cls, stride, pad, **options
+    )
     return loader_for(dataset, bool(augment), place, cores_per_rank(), seed), dataset
 
 

@@ -59,6 +59,11 @@ def upright_image(path: str | bytes | os.PathLike[str]) -> Image.Image:
         return image
 
 
+def orientation_of(path: str) -> int:
+    with _opened(path) as (_, orientation):
+        return orientation if orientation in _UPRIGHT else 1
+
+
 def decode_upright(path: str | bytes) -> NDArray[np.uint8]:
     """Upright RGBX. As in OpenCV, alpha is dropped."""
     return pixels_of(upright_image(path))

@@ -96,6 +96,10 @@ class NativeDataset(Dataset[Item]):
         """False if loading a sample runs a user's code."""
         raise NotImplementedError
 
+    def _loads_whole_batches(self) -> bool:
+        """False if that would skip a user's code."""
+        return self._is_stock()
+
     def _group_size(self) -> int:
         """The length of the runs of indices that a shuffle must keep whole."""
         return 1
@@ -120,7 +124,9 @@ class NativeDataset(Dataset[Item]):
         return self._load([index])[0]
 
     def __getitems__(self, indices: Sequence[int]) -> list[Item]:
-        return self._load(indices) if len(indices) and self._is_stock() else list(map(self.__getitem__, indices))
+        if len(indices) and self._loads_whole_batches():
+            return self._load(indices)
+        return list(map(self.__getitem__, indices))
 
 
 class StandIn:
