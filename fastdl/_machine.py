@@ -1,17 +1,25 @@
 """This process's place on its machine and in its job."""
 
+import contextlib
 import math
 import os
 from pathlib import Path
 
 import torch.distributed as dist
 
+_CGROUPS, _MEMBERSHIP = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 
-def _cpu_quota(cgroups: Path = Path("/sys/fs/cgroup"), membership: Path = Path("/proc/self/cgroup")) -> float:
+
+def _groups(cgroups: Path, membership: Path, controller: str = "") -> list[Path]:
+    """The folders of this process's control group and its ancestors. Only version 1 names a controller."""
+    rows = [line.split(":", 2) for line in (membership.read_text().splitlines() if membership.exists() else [])]
+    own = Path(next((path for _, name, path in rows if name == controller), "/"))
+    return [cgroups / controller / group.relative_to("/") for group in (own, *own.parents)]
+
+
+def _cpu_quota(cgroups: Path = _CGROUPS, membership: Path = _MEMBERSHIP) -> float:
     """The tightest control-group limit on this process, in cores."""
-    lines = membership.read_text().splitlines() if membership.exists() else []
-    own = Path(next((line[3:] for line in lines if line.startswith("0::")), "/"))
-    limits = [[cgroups / group.relative_to("/") / "cpu.max"] for group in (own, *own.parents)]
+    limits = [[group / "cpu.max"] for group in _groups(cgroups, membership)]
     limits.append([cgroups / "cpu/cpu.cfs_quota_us", cgroups / "cpu/cpu.cfs_period_us"])
     quota = math.inf
     for files in limits:
@@ -22,6 +30,28 @@ def _cpu_quota(cgroups: Path = Path("/sys/fs/cgroup"), membership: Path = Path("
         if allowed > 0:
             quota = min(quota, allowed / period)
     return quota
+
+
+def memory_bytes(cgroups: Path = _CGROUPS, membership: Path = _MEMBERSHIP) -> tuple[int, int]:
+    """How much memory this process may have, and how much of that could be had now, within its container."""
+    total = available = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    with contextlib.suppress(OSError, KeyError):
+        available = _figures(Path("/proc/meminfo"))["MemAvailable:"] * 1024
+    for controller, limit_name, usage_name, prefix in (
+        ("", "memory.max", "memory.current", ""),
+        ("memory", "memory.limit_in_bytes", "memory.usage_in_bytes", "total_"),
+    ):
+        for group in _groups(cgroups, membership, controller):
+            with contextlib.suppress(OSError, ValueError, KeyError):  # absent, or "max"
+                limit = int((group / limit_name).read_text())
+                total, figures = min(total, limit), _figures(group / "memory.stat")
+                reclaimable = figures[f"{prefix}active_file"] + figures[f"{prefix}inactive_file"]
+                available = min(available, limit - int((group / usage_name).read_text()) + reclaimable)
+    return total, min(total, available)
+
+
+def _figures(path: Path) -> dict[str, int]:
+    return {name: int(value) for name, value, *_ in map(str.split, path.read_text().splitlines())}
 
 
 def usable_cores() -> int:

@@ -35,6 +35,7 @@ void bind_plan(py::module_& module) {
 PYBIND11_MODULE(_core, module) {
     using namespace fastdl;
     bind_plan(module);
+    bind_store(module);
     bind_jobs(module);
     bind_scan(module);
     bind_collate(module);

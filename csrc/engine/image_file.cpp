@@ -8,7 +8,6 @@
 namespace fastdl {
 namespace {
 
-constexpr size_t MAX_FILE_SIZE = size_t(1) << 30;
 constexpr uint8_t END_MARKER[] = {0xff, 0xd9};
 
 // A region decode stops at the region's last row, and would miss damage below it. Whether a file is
@@ -79,13 +78,12 @@ Size ImageFile::probe(const std::string& path) {
     file.read(file.size() - 2, 2, tail);
     if (header_.first_scan && header_.ordinary && !header_.progressive && std::equal(tail, tail + 2, END_MARKER))
         return size();
-    if (!fetch(path)) return {};
+    if (!fetch(file)) return {};
     if (!has_end_) decode(8, {});
     return size();
 }
 
-bool ImageFile::fetch(const std::string& path) {
-    const File file(path, MAX_FILE_SIZE);
+bool ImageFile::fetch(const File& file) {
     stamp_ = file.stamp();
     read(file, std::min<size_t>(file.size(), 3));
     if (!is_jpeg(bytes_)) return false;

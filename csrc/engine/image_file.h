@@ -9,6 +9,8 @@
 
 namespace fastdl {
 
+constexpr size_t MAX_FILE_SIZE = size_t(1) << 30;
+
 struct Size {
     int width = 0, height = 0;
 };
@@ -23,7 +25,7 @@ public:
     Size peek(const std::string& path);
 
     // Reads the file. False if only Pillow can decode it.
-    bool fetch(const std::string& path);
+    bool fetch(const File& file);
 
     Stamp stamp() const { return stamp_; }
     // Until the next fetch, "upright" means as stored.

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <cstring>
 #include <ctime>
 #include <system_error>
 
@@ -48,17 +49,27 @@ File::File(const std::string& path, size_t max_size) {
         if (fstat(descriptor_, &status_) != 0) throw system_failure(errno);
         if (!S_ISREG(status_.st_mode)) throw BadFile("not a regular file");
         if (size() > max_size) throw BadFile("larger than the limit of " + std::to_string(max_size >> 20) + " MiB");
+        stamp_ = make_stamp(status_);
     } catch (...) {
         close(descriptor_);
         throw;
     }
 }
 
-File::~File() { close(descriptor_); }
+File::~File() {
+    if (!preloaded_) close(descriptor_);
+}
 
-Stamp File::stamp() const { return make_stamp(status_); }
+void File::preload() {
+    std::unique_ptr<char[]> bytes(new char[size()]);
+    read(0, size(), bytes.get());
+    preloaded_ = std::move(bytes);
+    close(descriptor_);
+}
 
 void File::read(size_t offset, size_t count, void* into) const {
+    if (preloaded_ && count <= size() && offset <= size() - count) return void(std::memcpy(into, &preloaded_[offset], count));
+    if (preloaded_) throw BadFile("it shrank while being read");
     for (size_t done = 0; done < count;) {
         const ssize_t got = pread(descriptor_, static_cast<char*>(into) + done, count - done, off_t(offset + done));
         if (got < 0 && errno == EINTR) continue;

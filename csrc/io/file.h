@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 
 #include <cstdint>
+#include <memory>
 #include <stdexcept>
 #include <string>
 
@@ -31,12 +32,16 @@ public:
     ~File();
 
     size_t size() const { return size_t(status_.st_size); }
-    Stamp stamp() const;
+    Stamp stamp() const { return stamp_; }
     void read(size_t offset, size_t count, void* into) const;
+    // Reads it all now and closes it, so that `read` never waits.
+    void preload();
 
 private:
     int descriptor_;
     struct stat status_;
+    Stamp stamp_;
+    std::unique_ptr<char[]> preloaded_;
 };
 
 }  // namespace fastdl

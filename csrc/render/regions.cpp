@@ -79,11 +79,11 @@ Rect reduced(Rect r, Grid grid) {
 
 }  // namespace
 
-void Regions::find(const SamplePlan& plan, const Grid* grids) {
+void Regions::find(const SamplePlan& plan, const Grid* grids, Rect wanted) {
     sources.assign(plan.source_count, {});
     tiles.assign(plan.tile_count, {});
     stages.assign(plan.stage_count, {});
-    stages.back().seen = {0, 0, plan.last().width, plan.last().height};
+    stages.back().seen = wanted;
 
     for (int s = plan.stage_count - 1; s >= 0; --s) {
         const Stage& stage = plan.stages[s];

@@ -30,7 +30,9 @@ struct Regions {
     std::vector<StageUse> stages;
 
     // Also restates the maps and clips that read a reduced source in its decoded pixels.
-    void find(const SamplePlan& plan, const Grid* grids);
+    void find(const SamplePlan& plan, const Grid* grids) { find(plan, grids, {0, 0, plan.last().width, plan.last().height}); }
+    // For only the `wanted` part of the last stage.
+    void find(const SamplePlan& plan, const Grid* grids, Rect wanted);
 };
 
 }  // namespace fastdl

@@ -20,6 +20,16 @@ Resample Renderer::bind(const SamplePlan& plan, const Regions& regions, const Vi
     return bound;
 }
 
+View Renderer::resample(const SamplePlan& plan, const Regions& regions, const View* sources, const Kernels& kernels) {
+    const Rect area = regions.stages[0].seen;
+    const long long stride = padded(width(area));
+    Pixel* pixels = spare_.take<Pixel>(stride * (height(area) + 1) + ROW_PADDING);
+    const Resample bound = bind(plan, regions, sources, 0);
+    resampler_.start(bound, area, kernels);
+    for (int y = area.y0; y < area.y1; ++y) resampler_.row(y, pixels + (y - area.y0) * stride);
+    return {pixels, stride, area};
+}
+
 // Each row passes through the stage that starts an image and the pointwise stages after it while it
 // is in the first-level cache. Only images that a later stage reads are ever held whole.
 void Renderer::render(const SamplePlan& plan, const Regions& regions, const View* sources, const Kernels& kernels,

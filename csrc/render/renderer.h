@@ -15,6 +15,8 @@ public:
     // `sources` cover `regions.sources`. Fills the sample's slot, and keeps no pointer.
     void render(const SamplePlan& plan, const Regions& regions, const View* sources, const Kernels& kernels,
                 const Output& output, unsigned char* slot);
+    // What is seen of a plan's only stage. The pixels last until the next call.
+    View resample(const SamplePlan& plan, const Regions& regions, const View* sources, const Kernels& kernels);
 
 private:
     Resample bind(const SamplePlan& plan, const Regions& regions, const View* sources, int stage);
