@@ -2,40 +2,26 @@
 
 import contextlib
 import fcntl
-import hashlib
-import os
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-
-def cache_folder() -> Path:
-    if chosen := os.environ.get("FASTDL_CACHE_DIR"):
-        return Path(os.path.expanduser(chosen))
-    return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")) / "fastdl"
+from fastdl._cache_space import entry_stem, locked, make_room
 
 
 class CacheEntry:
     """One file of arrays. Each `version` of a `kind` has files of its own."""
 
     def __init__(self, kind: str, version: int, identity: object) -> None:
-        digest = hashlib.sha256(ascii(identity).encode()).hexdigest()[:32]
-        self.path = cache_folder() / f"{kind}-v{version}-{digest}.npz"
+        self.path = entry_stem(kind, version, identity).with_suffix(".npz")
 
-    @contextlib.contextmanager
-    def locked(self) -> Iterator[None]:
-        """Lets one process fill the entry while others wait. The lock dies with its holder."""
-        with contextlib.ExitStack() as stack:
-            with contextlib.suppress(OSError):
-                self.path.parent.mkdir(parents=True, exist_ok=True)
-                lock = stack.enter_context(open(self.path.with_suffix(".lock"), "a"))
-                fcntl.flock(lock, fcntl.LOCK_EX)
-                stack.callback(fcntl.flock, lock, fcntl.LOCK_UN)  # a forked child may share the descriptor
-            yield
+    def locked(self) -> contextlib.AbstractContextManager[bool]:
+        """Lets one process fill the entry while others wait."""
+        return locked(self.path.with_suffix(""), fcntl.LOCK_EX)
 
     def load(self) -> list[NDArray[Any]] | None:
         try:
@@ -45,7 +31,10 @@ class CacheEntry:
             return None
 
     def save(self, arrays: Sequence[NDArray[Any]]) -> None:
-        with contextlib.suppress(OSError), tempfile.TemporaryDirectory(dir=self.path.parent) as folder:
+        # The draft is named as part of the entry, so that one left by a killed process goes with it.
+        place: dict[str, Any] = dict(dir=self.path.parent, prefix=f"{self.path.stem}.")
+        with contextlib.suppress(OSError), tempfile.TemporaryDirectory(**place) as folder:
             draft = Path(folder, self.path.name)
             np.savez(draft, *arrays)
+            make_room()
             draft.replace(self.path)

@@ -52,18 +52,19 @@ const T* plan_row(const Array<T>& table, py::ssize_t rows, py::ssize_t row, int 
 // Gathers what every job has. `kept` is whatever else the order will point into.
 class OrderBuilder {
 public:
-    OrderBuilder(const py::tuple& inputs, Array<uint8_t> memory, const std::string& instruction_set,
+    OrderBuilder(const py::tuple& inputs, const py::tuple& caches, Array<uint8_t> memory, const std::string& instruction_set,
                  const py::function& decode_other, const py::object& kept)
         : next_(memory.mutable_data()), room_(memory.size()) {
         order.kernels = kernels_named(instruction_set);
         order.decode_other = [decode = py::handle(decode_other)](const std::string& path) { return decode_in_python(decode, path); };
-        order.owner = keep_alive(py::make_tuple(kept, inputs, memory, decode_other));
+        order.owner = keep_alive(py::make_tuple(kept, inputs, caches, memory, decode_other));
         for (py::handle input : inputs) {
             if (py::isinstance<py::array>(input))
                 order.inputs.push_back({"", pixel_array(py::reinterpret_borrow<py::array>(input))});
             else
                 order.inputs.push_back({file_name(input), {}});
         }
+        for (size_t i = 0; i < caches.size(); ++i) order.inputs.at(i).cache = caches[i].cast<Store*>();
     }
 
     void add(const SamplePlan& plan, const Recipe& recipe, Size size, const Output& output) {
@@ -83,9 +84,9 @@ private:
 };
 
 std::shared_ptr<RenderJob> planned_job(const Array<Sample>& samples, const Array<Source>& sources, const Array<Stage>& stages,
-                                       const Array<Tile>& tiles, int layout, const py::tuple& inputs, Array<uint8_t> memory,
-                                       const std::string& instruction_set, const py::function& decode_other) {
-    OrderBuilder builder(inputs, memory, instruction_set, decode_other, py::make_tuple(sources, stages, tiles));
+                                       const Array<Tile>& tiles, int layout, const py::tuple& inputs, const py::tuple& caches,
+                                       Array<uint8_t> memory, const std::string& instruction_set, const py::function& decode_other) {
+    OrderBuilder builder(inputs, caches, memory, instruction_set, decode_other, py::make_tuple(sources, stages, tiles));
     for (py::ssize_t i = 0, n = samples.size(); i < n; ++i) {
         const Sample sample = samples.data()[i];
         const SamplePlan plan{sample, plan_row(sources, n, i, sample.source_count), plan_row(stages, n, i, sample.stage_count),
@@ -107,10 +108,10 @@ std::pair<Recipe, Output> read_recipe(py::handle given) {
 
 // `sizes` has each slot's (height, width).
 std::shared_ptr<RenderJob> deferred_job(const py::tuple& recipes, const std::vector<std::pair<int, int>>& sizes, int64_t key,
-                                        int64_t position, bool upright, const py::tuple& inputs, Array<uint8_t> memory,
-                                        const std::string& instruction_set, const py::function& decode_other) {
+                                        int64_t position, bool upright, const py::tuple& inputs, const py::tuple& caches,
+                                        Array<uint8_t> memory, const std::string& instruction_set, const py::function& decode_other) {
     if (recipes.size() != inputs.size() || sizes.size() != inputs.size()) throw py::value_error("each input needs a recipe and a size");
-    OrderBuilder builder(inputs, memory, instruction_set, decode_other, recipes);
+    OrderBuilder builder(inputs, caches, memory, instruction_set, decode_other, recipes);
     builder.order.key = key, builder.order.position = position, builder.order.upright = upright;
     std::pair<Recipe, Output> recipe;
     for (size_t i = 0; i < sizes.size(); ++i) {
@@ -152,6 +153,8 @@ void bind_jobs(py::module_& module) {
             const Timings spent = job.timings();
             return std::tuple(spent.read, spent.decode, spent.render);
         })
+        .def("stalled", [](RenderJob& job) { return job.timings().stalled; })
+        .def("reads", &RenderJob::reads_for)
         .def("failures", [](const RenderJob& job) {
             py::list found;
             for (size_t sample = 0; sample < job.failures().size(); ++sample)
@@ -162,13 +165,15 @@ void bind_jobs(py::module_& module) {
 
     const auto exact = [](const char* name) { return py::arg(name).noconvert(); };
     module.def("planned_job", &planned_job, exact("samples"), exact("sources"), exact("stages"), exact("tiles"), py::arg("layout"),
-               py::arg("inputs"), exact("memory"), py::arg("instruction_set"), py::arg("decode_other"));
+               py::arg("inputs"), py::arg("caches"), exact("memory"), py::arg("instruction_set"), py::arg("decode_other"));
     module.def("deferred_job", &deferred_job, py::arg("recipes"), py::arg("sizes"), py::arg("key"), py::arg("position"),
-               py::arg("upright"), py::arg("inputs"), exact("memory"), py::arg("instruction_set"), py::arg("decode_other"));
+               py::arg("upright"), py::arg("inputs"), py::arg("caches"), exact("memory"), py::arg("instruction_set"),
+               py::arg("decode_other"));
     module.def("planned_size", &planned_size);
 
     py::class_<WorkQueue, std::shared_ptr<WorkQueue>>(module, "WorkQueue")
         .def(py::init<int>())
+        .def("want", &WorkQueue::want)
         .def("submit", [](WorkQueue& queue, std::shared_ptr<Job> job) { return queue.submit(std::move(job)); })
         // By value, so that a forked child, where this call never returns, never destroys the queue.
         .def("work", [](std::shared_ptr<WorkQueue> queue, double patience) { queue->work(Seconds(patience)); }, without_gil)

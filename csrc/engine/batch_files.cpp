@@ -25,7 +25,11 @@ std::shared_ptr<const File> preloaded(const std::string& path) {
 
 void count_read(double seconds, size_t bytes, Timings& spent) {
     spent.read += seconds;
-    if (seconds > 2e-4 + 1e-9 * double(bytes)) spent.stalled += seconds;
+    // One slow read among quick ones was more likely interrupted by another thread.
+    static thread_local uint8_t slow_lately = 0;
+    const bool slow = seconds > 2e-4 + 1e-9 * double(bytes);
+    if (slow && slow_lately) spent.stalled += seconds;
+    slow_lately = uint8_t(slow_lately << 1 | slow);
 }
 
 std::shared_ptr<Buffer> BufferPool::take() {
@@ -98,10 +102,6 @@ void BatchFiles::find_shared_images() {
     for (size_t sample = 0; sample < shared_.size(); ++sample) shared_[sample].resize(order_.samples[sample].plan.source_count);
 }
 
-bool BatchFiles::is_cached(const std::string& path) const {
-    return order_.cache && CachedFile(order_, path, stamp_of(path)).size();
-}
-
 void BatchFiles::read_ahead(int input) {
     const Input& given = order_.inputs[input];
     std::unique_lock lock(mutex_);
@@ -111,7 +111,7 @@ void BatchFiles::read_ahead(int input) {
     Stopwatch watch;
     std::shared_ptr<const File> file;
     try {
-        if (!is_cached(given.path)) file = preloaded(given.path);
+        if (!given.cache || !CachedFile(order_, given, stamp_of(given.path)).size()) file = preloaded(given.path);
     } catch (const std::exception&) {
     }
     lock.lock();

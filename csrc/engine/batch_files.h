@@ -66,7 +66,6 @@ private:
     enum class State : char { UNREAD, READING, TAKEN };
 
     void find_shared_images();
-    bool is_cached(const std::string& path) const;
 
     const RenderOrder& order_;
     std::deque<SharedImage> images_;

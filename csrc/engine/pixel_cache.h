@@ -15,9 +15,9 @@ struct Fitted {
 class CachedFile {
 public:
     CachedFile() = default;
-    CachedFile(const RenderOrder& order, const std::string& path, Stamp stamp)
-        : store_(stamp.settled && stamp.hash ? order.cache.get() : nullptr),
-          name_(store_ ? digest(path.data(), path.size(), order.upright) : 0),
+    CachedFile(const RenderOrder& order, const Input& input, Stamp stamp)
+        : store_(stamp.settled && stamp.hash ? input.cache : nullptr),
+          name_(store_ ? digest(input.path.data(), input.path.size(), order.upright) : 0),
           stamp_(stamp.hash) {}
 
     std::optional<Size> size() const {

@@ -27,6 +27,7 @@ struct PixelArray {
 struct Input {
     std::string path;
     PixelArray pixels;  // used instead of the path, if present
+    Store* cache = nullptr;  // of decoded pixels
 };
 
 struct Failure {
@@ -49,10 +50,9 @@ struct RenderOrder {
     int64_t key = 0, position = 0;  // for the recipes
     bool upright = true;            // whether a file's EXIF orientation is applied
     const Kernels* kernels;
-    std::shared_ptr<Store> cache;  // of decoded pixels, or null
     // Decodes a whole file that TurboJPEG does not take. Throws BadFile.
     std::function<PixelArray(const std::string& path)> decode_other;
-    std::shared_ptr<void> owner;  // of the plan, the slots and the inputs' pixels
+    std::shared_ptr<void> owner;  // of the plan, the slots, and the inputs' pixels and caches
 };
 
 // Thread time spent on a job's samples so far, in seconds.

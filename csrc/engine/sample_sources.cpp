@@ -35,9 +35,9 @@ void SampleSources::open(const RenderOrder& order, BatchFiles& files, int sample
         slot.input = input = ordered.recipe.planner ? sample : plan.sources[s].input;
         const Input& given = order.inputs[input];
         slot.array = given.pixels, slot.fetched = given.pixels.data, slot.fitted.reset(), slot.resized = false, slot.cached = {};
-        if (!order.cache || slot.fetched || only_other) continue;
+        if (!given.cache || slot.fetched || only_other) continue;
         const Stamp stamp = stamp_of(given.path);
-        slot.cached = {order, given.path, stamp};
+        slot.cached = {order, given, stamp};
         files.note(input, stamp);
     }
     if (ordered.recipe.planner) plan_from_file(sample);
@@ -70,7 +70,7 @@ void SampleSources::obtain(int sample, int source) {
     Slot& slot = slots_[source];
     SharedImage* shared = files_->shared(sample, source);
     input = slot.input;
-    if (!order_->cache && !shared) return fetch(slot, plan.sources[source]);
+    if (!order_->inputs[input].cache && !shared) return fetch(slot, plan.sources[source]);
 
     const Fitting fitting(plan, source);
     slot.fitted = slot.cached.find(fitting.form());
@@ -102,17 +102,17 @@ void SampleSources::make_shared(Slot& slot, const Fitting& fitting, SharedImage&
 
 void SampleSources::fetch(Slot& slot) {
     if (std::exchange(slot.fetched, true)) return;
-    const std::string& path = order_->inputs[slot.input].path;
+    const Input& given = order_->inputs[slot.input];
     if (!only_other_) {
         const auto file = files_->open(slot.input);
         files_->note(slot.input, file->stamp());
-        slot.cached = {*order_, path, file->stamp()};
+        slot.cached = {*order_, given, file->stamp()};
         const bool ordinary = slot.file.fetch(*file);
         if (!order_->upright) slot.file.ignore_orientation();
         count_read(watch_.lap(), file->size(), spent);
         if (ordinary) return;
     }
-    slot.array = order_->decode_other(path);
+    slot.array = order_->decode_other(given.path);
     spent.decode += watch_.lap();
 }
 

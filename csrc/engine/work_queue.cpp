@@ -1,5 +1,6 @@
 #include "engine/work_queue.h"
 
+#include <algorithm>
 #include <utility>
 
 namespace fastdl {
@@ -24,6 +25,11 @@ void Job::cancel() {
 bool Job::wait(std::chrono::duration<double> time) {
     std::unique_lock lock(mutex_);
     return ended_.wait_for(lock, time, [this] { return finished_ == count_; });
+}
+
+void WorkQueue::want(int threads) {
+    const std::lock_guard lock(mutex_);
+    wanted_ = std::max(wanted_, threads);
 }
 
 int WorkQueue::submit(std::shared_ptr<Job> job) {

@@ -37,6 +37,8 @@ class WorkQueue {
 public:
     explicit WorkQueue(int threads) : wanted_(threads) {}
 
+    // No fewer than before.
+    void want(int threads);
     // Returns how many new threads the caller must send into work().
     int submit(std::shared_ptr<Job> job);
     // Returns once there has been no job for `patience`, or at once after close().

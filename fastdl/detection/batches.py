@@ -49,15 +49,20 @@ class Layout(NamedTuple):
 def lay_out(
     dataset: "LoadImagesAndLabels",
     images: list[int],
-    pool: Sequence[int],
+    pool: Sequence[int] | None,
     key: int,
     position: int,
     settings: Settings,
     rules: Rules,
     mosaic: int,
 ) -> Layout:
-    """Partners come from `pool`. `mosaic` is MOSAIC, or FINISHED_MOSAIC to have `load_mosaic` make them."""
-    samples, scenes, picks = choose_pieces(len(images), len(pool), key, position, settings, rules, mosaic).copy()
+    """Partners come from `pool`, or else from the batch.
+
+    `mosaic` is MOSAIC, or FINISHED_MOSAIC to have `load_mosaic` make them.
+    """
+    size = 0 if pool is None else len(pool)
+    samples, scenes, picks = choose_pieces(len(images), size, key, position, settings, rules, mosaic).copy()
+    pool = images if pool is None else pool
     chosen = [
         images[sample] if pick < 0 else pool[pick]
         for sample, pick in zip(samples.tolist(), picks.tolist(), strict=True)

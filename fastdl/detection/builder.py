@@ -10,6 +10,7 @@ from torch.utils.data import DistributedSampler, Sampler
 from fastdl._machine import cores_per_rank, job_position
 from fastdl.detection.dataset import LoadImagesAndLabels
 from fastdl.detection.files import Location
+from fastdl.images.cache import CacheChoice
 from fastdl.loader import DataLoader
 from fastdl.samplers import EpochSampler
 
@@ -22,7 +23,7 @@ def create_dataloader(
     single_cls: Any = False,
     hyp: Any = None,
     augment: bool = False,
-    cache: bool | str | None = False,
+    cache: CacheChoice = False,
     pad: float = 0.0,
     rect: bool = False,
     rank: int = -1,

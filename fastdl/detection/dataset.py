@@ -2,7 +2,7 @@
 
 import functools
 import operator
-import warnings
+import os
 from collections.abc import Iterable, Sequence
 from typing import Any, ClassVar
 
@@ -25,6 +25,7 @@ from fastdl.detection.rect import batch_shapes, order_by_aspect
 from fastdl.detection.scan import label_files
 from fastdl.detection.transform import Transform, as_transform
 from fastdl.images.batch import PlannedImages
+from fastdl.images.cache import CacheChoice, cache_for, cache_of
 from fastdl.images.matrices import IDENTITY
 from fastdl.images.plan import Plan, add_view, lay_tile
 from fastdl.images.render import render_array
@@ -69,7 +70,7 @@ class LoadImagesAndLabels(NativeDataset[batches.Sample]):
         hyp: Any = None,
         rect: bool = False,
         image_weights: bool = False,
-        cache_images: bool | str | None = False,
+        cache_images: CacheChoice = False,
         single_cls: bool = False,
         stride: int = 32,
         pad: float = 0.0,
@@ -82,6 +83,7 @@ class LoadImagesAndLabels(NativeDataset[batches.Sample]):
         classes: Classes | None = None,
         fraction: float = 1.0,
         transform: Any = None,
+        mosaic_partners: str = "dataset",
     ) -> None:
         self.path = path
         self.transform = transform
@@ -98,6 +100,7 @@ class LoadImagesAndLabels(NativeDataset[batches.Sample]):
         self.stride = positive("stride", stride, MAX_IMG_SIZE)
         self.pad = checked("pad", pad, 64)
         self.mosaic = bool(augment) and not self.rect
+        self.mosaic_partners = mosaic_partners
         self.mosaic_border = [-self.img_size // 2, -self.img_size // 2]
         if single_cls not in (True, False, None):
             raise TypeError(f"single_cls must be True or False, or an object with that attribute, not {single_cls!r}")
@@ -105,9 +108,8 @@ class LoadImagesAndLabels(NativeDataset[batches.Sample]):
         self._transforms()
         if augment:
             warn_of_misspellings(hyp)
-        if cache_images:
-            warnings.warn(f"cache={cache_images!r} has no effect: fastdl decodes images each epoch", stacklevel=2)
         places = locations(path)
+        self.cache = cache_for(cache_images, (list(map(os.path.abspath, places)), split, self.img_size, bool(augment)))
         catalogue = collect(
             places,
             self._profile,
@@ -198,12 +200,11 @@ class LoadImagesAndLabels(NativeDataset[batches.Sample]):
         width, height = map(int, self.shapes[index])
         if (held := self.imgs[index] if index < len(self.imgs) else None) is not None:
             return held, self.img_hw0[index] or (height, width), held.shape[:2]
-        plan = Plan.blank(1, sources=1, stages=1, tiles=1)
+        plan = Plan.blank(1, sources=1, stages=2, tiles=2)
         image = add_fitted(plan, 0, 0, width, height, self._settings(), self._profile.rules)
-        if image.id < 0:  # it has that size already
-            add_view(plan, 0, width, height, IDENTITY, _core.BILINEAR, 0)
-            lay_tile(plan, 0, image, 0, 0, width, height)
-        pixels = render_array(plan, [self.im_files[index]], _core.CHANNELS_LAST_BGR)
+        add_view(plan, 0, image.width, image.height, IDENTITY, _core.BILINEAR, 0)
+        lay_tile(plan, 0, image, 0, 0, image.width, image.height)
+        pixels = render_array(plan, [self.im_files[index]], _core.CHANNELS_LAST_BGR, cache_of(self))
         return pixels, (height, width), (image.height, image.width)
 
     def load_mosaic(self, index: int) -> tuple[Pixels, NDArray[np.float32]]:
@@ -214,7 +215,8 @@ class LoadImagesAndLabels(NativeDataset[batches.Sample]):
         plan, inputs, pieces, _ = batches.lay_out(
             self, [index], self._partners(self._among()), call_key(), 0, settings, rules, MOSAIC
         )
-        return render_array(plan, inputs, _core.CHANNELS_LAST_BGR), pieces.rows[pieces.keep].astype(np.float32)
+        pixels = render_array(plan, inputs, _core.CHANNELS_LAST_BGR, cache_of(self))
+        return pixels, pieces.rows[pieces.keep].astype(np.float32)
 
     def close_mosaic(self, hyp: Any = None) -> None:
         """Turns off everything that mixes images, from the next epoch or `loader.reset()`. `hyp` is not changed."""
@@ -229,6 +231,8 @@ class LoadImagesAndLabels(NativeDataset[batches.Sample]):
 
     def _settings(self, augment: bool = False) -> Settings:
         side = positive("img_size", self.img_size, MAX_IMG_SIZE)
+        if self.mosaic_partners not in ("dataset", "batch"):
+            raise ValueError(f"mosaic_partners must be 'dataset' or 'batch', not {self.mosaic_partners!r}")
         if not (augment or self.augment):
             return Settings(side, False, 0.0, side, side, 0.0, Warp(0.0, 0.0, 0.0, 0.0, 0.0), 0.0, 0.0, 0.0, 0.0, 0.0)
         values = augmentation_values(self.hyp, self._profile)
@@ -253,10 +257,10 @@ class LoadImagesAndLabels(NativeDataset[batches.Sample]):
         except IndexError:
             raise IndexError(f"the data set has {len(order)} items, but was asked for {list(indices)}") from None
         scene = batches.mosaic_scene(self)
-        layout = batches.lay_out(
-            self, images, self._partners(among), key, position, self._settings(), self._profile.rules, scene
-        )
-        return PlannedImages(layout.plan, layout.inputs, self._sample_maker(layout, images))
+        # A batch too small to fill a mosaic with different images draws from the data set.
+        pool = None if self.mosaic_partners == "batch" and len(images) >= 4 else self._partners(among)
+        layout = batches.lay_out(self, images, pool, key, position, self._settings(), self._profile.rules, scene)
+        return PlannedImages(layout.plan, layout.inputs, self._sample_maker(layout, images), cache_of(self))
 
     def _sample_maker(self, layout: batches.Layout, images: list[int]) -> batches.SampleMaker:
         paths = [self.im_files[image] for image in images]

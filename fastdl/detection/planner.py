@@ -57,17 +57,28 @@ class Pieces(NamedTuple):
 def choose_pieces(
     count: int, pool: int, key: int, position: int, settings: Settings, rules: Rules, mosaic_scene: int
 ) -> Ints:
-    """Columns of (sample, scene, pick). A pick is a position in the pool of partners, or -1 for the sample's own."""
+    """Columns of (sample, scene, pick). A pick is a position in the pool of partners, or -1 for the sample's own.
+
+    With a `pool` of 0, the batch is the pool, and a sample repeats none of it while others are left.
+    """
     chosen = np.empty((3, 8 * count), np.int64)
-    used = 0
+    used, others = 0, np.arange(count)
     for sample in range(count):
         stream = open_stream(key, position + sample, _CHOICE)
         scene = mosaic_scene if unit(stream) < settings.mosaic else LETTERBOX
         mixed = (scene != LETTERBOX or rules.mix_any_scene) and unit(stream) < settings.mixup
         own = below(stream, 4 if scene == MOSAIC else 1) if rules.shuffle_tiles else 0
+        left = 0
         for _ in range(1 + mixed):
             for i in range(4 if scene == MOSAIC else 1):
-                pick = -1 if i == own else below(stream, pool)
+                pick = -1
+                if i != own and pool:
+                    pick = below(stream, pool)
+                elif i != own:
+                    left = (left or count - 1) - 1
+                    drawn = below(stream, left + 1)
+                    others[drawn], others[left] = others[left], others[drawn]
+                    pick = (sample + 1 + others[left]) % count
                 chosen[0, used], chosen[1, used], chosen[2, used] = sample, scene, pick
                 used += 1
             own = -1

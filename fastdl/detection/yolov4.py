@@ -17,6 +17,7 @@ from fastdl.detection.builder import loader_for, shard_of
 from fastdl.detection.files import Location
 from fastdl.detection.functional import Pair, Pixels, augment_hsv, random_affine
 from fastdl.detection.profiles import YOLOV4
+from fastdl.images.cache import CacheChoice
 from fastdl.loader import DataLoader
 
 __all__ = [
@@ -64,7 +65,7 @@ def create_dataloader(
     opt: Any,
     hyp: Any = None,
     augment: bool = False,
-    cache: bool | str | None = False,
+    cache: CacheChoice = False,
     pad: float = 0.0,
     rect: bool = False,
     local_rank: int = -1,

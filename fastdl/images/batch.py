@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 
+from fastdl.images.cache import ImageCache
 from fastdl.images.plan import Plan
 from fastdl.images.render import Input, Rendering
 from fastdl.loader.native import PlannedBatch, Samples
@@ -14,9 +15,14 @@ class PlannedImages(PlannedBatch):
     """`make_samples` is given the rendered images."""
 
     def __init__(
-        self, plan: Plan, inputs: list[Input], make_samples: Callable[[Sequence[torch.Tensor]], list[Any]]
+        self,
+        plan: Plan,
+        inputs: list[Input],
+        make_samples: Callable[[Sequence[torch.Tensor]], list[Any]],
+        cache: ImageCache | None = None,
     ) -> None:
         self.plan, self.inputs, self.make_samples = plan, inputs, make_samples
+        self._cache = cache
         self.sizes = plan.output_sizes()
         self.count = len(self.sizes)
         self.nbytes = sum(3 * height * width for height, width in self.sizes)
@@ -28,7 +34,7 @@ class PlannedImages(PlannedBatch):
         return from_files and self.inputs == other.inputs and self.plan.same_as(other.plan)
 
     def start(self, memory: torch.Tensor) -> Rendering:
-        return Rendering(self.plan, self.inputs, memory.numpy())
+        return Rendering(self.plan, self.inputs, memory.numpy(), caches=[self._cache] * len(self.inputs))
 
     def finish(self, memory: torch.Tensor) -> Samples:
         stacked = None

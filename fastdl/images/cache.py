@@ -67,3 +67,9 @@ def cache_for(choice: CacheChoice, identity: object) -> ImageCache | None:
         cache._identity = identity
     cache._opened()  # now, so that it outlives the workers of any one epoch
     return cache
+
+
+def cache_of(dataset: object) -> ImageCache | None:
+    """A user's subclass may have a `cache` of some other kind."""
+    cache = getattr(dataset, "cache", None)
+    return cache if isinstance(cache, ImageCache) else None

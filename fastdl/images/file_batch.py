@@ -7,6 +7,7 @@ from typing import Any
 import torch
 
 from fastdl import _core
+from fastdl.images.cache import ImageCache
 from fastdl.images.program import Program
 from fastdl.images.render import Deferred, Rendering
 from fastdl.images.sources import stored_sizes, upright_sizes
@@ -17,9 +18,16 @@ class FileBatch(PlannedBatch):
     """The samples are planned later, each by the thread that has read its file."""
 
     def __init__(
-        self, programs: list[Program], paths: tuple[Any, ...], key: int, position: int, upright: bool = False
+        self,
+        programs: list[Program],
+        paths: tuple[Any, ...],
+        key: int,
+        position: int,
+        upright: bool = False,
+        caches: Sequence[ImageCache | None] = (),
     ) -> None:
         self._programs, self._paths, self.count = programs, paths, len(paths)
+        self._caches = caches
         recipes = tuple([program.recipe for program in programs])
         sizes: list[Any] = [program.pixels.size for program in programs]
         if None in sizes:
@@ -46,7 +54,7 @@ class FileBatch(PlannedBatch):
         )
 
     def start(self, memory: torch.Tensor) -> Rendering:
-        return Rendering(self._deferred, self._paths, memory.numpy())
+        return Rendering(self._deferred, self._paths, memory.numpy(), caches=self._caches)
 
     def finish(self, memory: torch.Tensor) -> Samples:
         stacked, images = None, []

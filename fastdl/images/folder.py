@@ -6,6 +6,7 @@ from typing import Any
 
 from PIL import Image
 
+from fastdl.images.cache import CacheChoice, cache_for
 from fastdl.images.folder_batch import FolderBatch
 from fastdl.images.program import program_for
 from fastdl.images.stock import is_stock_function
@@ -46,8 +47,11 @@ class ImageFolder(NativeDataset[tuple[Any, Any]]):
         loader: Callable[[str], Any] = default_loader,
         is_valid_file: Callable[[str], bool] | None = None,
         allow_empty: bool = False,
+        *,
+        cache: CacheChoice = None,
     ) -> None:
         self.root = os.path.expanduser(root) if isinstance(root, str) else root
+        self.cache = cache_for(cache, os.path.abspath(self.root))
         self.transform = transform
         self.target_transform = target_transform
         self.loader = loader

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch.utils.data import ConcatDataset, Subset
 
+from fastdl.images.cache import cache_of
 from fastdl.images.file_batch import FileBatch
 from fastdl.images.program import program_for
 
@@ -42,13 +43,15 @@ class FolderBatch(FileBatch):
             programs = [known[id(folder)] for folder in folders]
             pairs = [folder.samples[place] for folder, place in zip(folders, places, strict=True)]
             self._relabel = [folder.target_transform for folder in folders]
+            caches = list(map(cache_of, folders))
         else:
             programs = [program_for(dataset.transform)] * len(indices)
             samples = dataset.samples
             pairs = [samples[index] for index in indices]
             self._relabel = [dataset.target_transform] * len(indices)
+            caches = [cache_of(dataset)] * len(indices)
         paths, self._labels = zip(*pairs, strict=True)
-        super().__init__(programs, paths, key, position)
+        super().__init__(programs, paths, key, position, caches=caches)
 
     def collated(self, memory: torch.Tensor) -> list[torch.Tensor] | None:
         plain_labels = self._relabel.count(None) == self.count and set(map(type, self._labels)) == {int}

@@ -11,8 +11,10 @@ from numpy.typing import NDArray
 from fastdl import _core
 from fastdl._errors import BadFileError
 from fastdl.images import turbojpeg
+from fastdl.images.cache import ImageCache
 from fastdl.images.plan import Plan
 from fastdl.images.sources import decode_as_stored, decode_upright
+from fastdl.images.stores import bind_seek_store
 from fastdl.loader.native import Work
 
 # A file, or upright uint8 pixels: packed RGB, RGBX, or a BGR array seen through `[..., ::-1]`.
@@ -52,18 +54,31 @@ class Rendering(Work):
         output: NDArray[np.uint8],
         layout: int = _core.CHANNELS_FIRST,
         instruction_set: str | None = None,
+        caches: Sequence[ImageCache | None] = (),
     ) -> None:
+        """`caches` has one for each input, or is empty."""
         turbojpeg.bind()
         self._inputs = tuple(inputs)
+        if not all(isinstance(source, np.ndarray) for source in self._inputs):
+            bind_seek_store()
+        opened = {cache: cache._store() for cache in set(caches) if cache}
+        given = self._inputs, tuple(map(opened.get, caches)) if opened else (), output  # type: ignore[arg-type]
         instruction_set = instruction_set or os.environ.get("FASTDL_SIMD") or _FASTEST
         if isinstance(plan, Plan):
-            self.job = _core.planned_job(*plan, layout, self._inputs, output, instruction_set, decode_upright)
+            self.job = _core.planned_job(*plan, layout, *given, instruction_set, decode_upright)
         else:
             decode = decode_upright if plan.upright else decode_as_stored
-            self.job = _core.deferred_job(*plan, self._inputs, output, instruction_set, decode)
+            self.job = _core.deferred_job(*plan, *given, instruction_set, decode)
 
     def failures(self) -> dict[int, Exception]:
         return {sample: self._error(*details) for sample, *details in self.job.failures()}
+
+    def reads(self) -> _core.Job:
+        return self.job.reads()
+
+    def stall_ratio(self) -> float:
+        _, decoding, rendering = self.job.timings()
+        return self.job.stalled() / max(decoding + rendering, 1e-6)
 
     def _error(self, position: Any, code: Any, cause: Any) -> Exception:
         culprit = self._inputs[position] if position >= 0 else None
@@ -73,10 +88,12 @@ class Rendering(Work):
         return BadFileError(code or None, cause, name) if name else ValueError(cause)
 
 
-def render_array(plan: Plan, inputs: Sequence[Input], layout: int = _core.CHANNELS_LAST) -> NDArray[np.uint8]:
+def render_array(
+    plan: Plan, inputs: Sequence[Input], layout: int = _core.CHANNELS_LAST, cache: ImageCache | None = None
+) -> NDArray[np.uint8]:
     """The (height, width, 3) image of a plan that has one sample."""
     output = np.empty((*plan.output_sizes()[0], 3), np.uint8)
-    Rendering(plan, inputs, output, layout).run_here()
+    Rendering(plan, inputs, output, layout, caches=[cache] * len(inputs)).run_here()
     return output
 
 

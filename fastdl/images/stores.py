@@ -92,7 +92,7 @@ def bind_seek_store() -> None:
     if settings != _seek_settings:
         _seek_store = None if settings[0] == "0" else _open_seek_store()
         _seek_settings = settings
-        _core.set_seek_store(_seek_store and _seek_store.current())
+        _core.set_seek_store(_seek_store.current() if _seek_store else None)
     elif _seek_store:
         _seek_store.current()
 

@@ -40,6 +40,14 @@ class Work(ABC):
     def failures(self) -> dict[int, Exception]:
         """By position in the batch. Call once the job has ended."""
 
+    def reads(self) -> _core.Job | None:
+        """A job that fetches this one's files ahead of it."""
+        return None
+
+    def stall_ratio(self) -> float:
+        """The time that it spent waiting for storage, over the time that it spent computing."""
+        return 0.0
+
     def raise_failure(self) -> None:
         if failures := self.failures():
             try:

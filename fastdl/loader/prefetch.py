@@ -11,6 +11,8 @@ from fastdl.loader.native import PlannedBatch
 from fastdl.loader.threads import ThreadPool
 
 _PREFETCH_BYTES = 512 << 20
+_MOST_READERS = 256
+_NOTABLE_STALL = 0.1
 _POLL_SECONDS = 0.05  # how soon a wait hears Ctrl-C
 
 
@@ -29,19 +31,34 @@ class Prefetcher:
         self.pinned = pinned
         self.guesses: deque[RunningBatch] = deque()
         self._buffers = BufferPool()
+        self._readers: ThreadPool | None = None
+        self._stall_ratio = 0.0
 
     def depth(self, batch: PlannedBatch, prefetch_factor: int) -> int:
         """How many batches like this one to have under way. Threads share a batch, so few are needed."""
         if not self.threads.count:
             return 1
-        wanted = prefetch_factor + math.ceil(2 * self.threads.count / batch.count)
+        wanted = prefetch_factor + math.ceil((2 * self.threads.count + self._readers_needed()) / batch.count)
         return max(2, min(wanted, _PREFETCH_BYTES // batch.nbytes))
 
     def start(self, planned: PlannedBatch) -> RunningBatch:
         running = RunningBatch(planned, (take_pinned if self.pinned else self._buffers.take)(planned.nbytes))
         if self.threads.count:
+            self._read_ahead(running)
             self.threads.submit(running.rendering.job)
         return running
+
+    def _readers_needed(self) -> int:
+        """Twice as many as would, on average, be waiting for storage if the threads never had to."""
+        if self._stall_ratio < _NOTABLE_STALL:
+            return 0
+        return min(_MOST_READERS, 2 + math.ceil(2 * self.threads.count * self._stall_ratio))
+
+    def _read_ahead(self, running: RunningBatch) -> None:
+        if (needed := self._readers_needed()) and (reads := running.rendering.reads()):
+            self._readers = self._readers or ThreadPool(needed)
+            self._readers.grow_to(needed)
+            self._readers.submit(reads)
 
     def adopt_guess(self, planned: PlannedBatch) -> RunningBatch | None:
         """The next guess, if it has this plan's pixels. Otherwise all guesses are dropped.
@@ -67,8 +84,10 @@ class Prefetcher:
         while not running.rendering.job.wait(max(0, min(_POLL_SECONDS, deadline - time.monotonic()))):
             if time.monotonic() >= deadline:
                 raise RuntimeError(f"DataLoader timed out after {timeout} seconds")
+        self._stall_ratio += (running.rendering.stall_ratio() - self._stall_ratio) / 2
 
     def close(self) -> None:
         self.guesses.clear()
         self.threads.close()
+        self._readers = None
         self._buffers = BufferPool()

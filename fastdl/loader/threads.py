@@ -27,6 +27,10 @@ class ThreadPool:
         """True in a forked child, where the threads do not exist and their locks may be held for ever."""
         return self._pid != os.getpid()
 
+    def grow_to(self, count: int) -> None:
+        self.count = max(self.count, count)
+        self._queue.want(self.count)
+
     def submit(self, job: _core.Job) -> None:
         if missing := self._queue.submit(job):
             self._threads = [thread for thread in self._threads if thread.is_alive()]
