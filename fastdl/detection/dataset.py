@@ -25,7 +25,7 @@ from fastdl.detection.rect import batch_shapes, order_by_aspect
 from fastdl.detection.scan import label_files
 from fastdl.detection.transform import Transform, as_transform
 from fastdl.images.batch import PlannedImages
-from fastdl.images.cache import CacheChoice, cache_for, cache_of
+from fastdl.images.cache import CacheChoice, cache_for, cache_notes, cache_of
 from fastdl.images.matrices import IDENTITY
 from fastdl.images.plan import Plan, add_view, lay_tile
 from fastdl.images.render import render_array
@@ -285,6 +285,9 @@ class LoadImagesAndLabels(NativeDataset[batches.Sample]):
     def _overrides(self, name: str) -> bool:
         """True for a subclass's method, one set on the instance, or one patched into this class."""
         return getattr(self._method(name), "__func__", None) is not _STOCK[name]
+
+    def _notes(self) -> list[str]:
+        return cache_notes(self)
 
     def _is_stock(self) -> bool:
         has_transform = self.transform is not None or (self.augment and self.albumentations is not None)

@@ -73,3 +73,9 @@ def cache_of(dataset: object) -> ImageCache | None:
     """A user's subclass may have a `cache` of some other kind."""
     cache = getattr(dataset, "cache", None)
     return cache if isinstance(cache, ImageCache) else None
+
+
+def cache_notes(dataset: object) -> list[str]:
+    if cache := cache_of(dataset):
+        return [f"Decoded images are kept in {cache!r}."]
+    return ["Images are decoded in every epoch. cache='ram' or 'disk' would keep them."]

@@ -6,7 +6,7 @@ from typing import Any
 
 from PIL import Image
 
-from fastdl.images.cache import CacheChoice, cache_for
+from fastdl.images.cache import CacheChoice, cache_for, cache_notes
 from fastdl.images.folder_batch import FolderBatch
 from fastdl.images.program import program_for
 from fastdl.images.stock import is_stock_function
@@ -111,6 +111,9 @@ class ImageFolder(NativeDataset[tuple[Any, Any]]):
 
     def _plan(self, indices: Sequence[int], key: int, position: int, among: Sequence[int] | None = None) -> FolderBatch:
         return FolderBatch(self, indices, key, position)
+
+    def _notes(self) -> list[str]:
+        return cache_notes(self)
 
     def _is_stock(self) -> bool:
         return has_stock_items(self) and reads_with_pillow(self) and not program_for(self.transform).rest

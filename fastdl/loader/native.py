@@ -108,6 +108,10 @@ class NativeDataset(Dataset[Item]):
         """False if that would skip a user's code."""
         return self._is_stock()
 
+    def _notes(self) -> list[str]:
+        """For `explain()`."""
+        return []
+
     def _group_size(self) -> int:
         """The length of the runs of indices that a shuffle must keep whole."""
         return 1

@@ -95,6 +95,8 @@ def choose_route(loader: "DataLoader[Any]") -> Route:
 
     found = recognition_of(loader.dataset, options.native)
     notes += found.notes
+    if (own := native_base(loader.dataset)) is not None:
+        notes += own._notes()
     if found.native is not None and batched:
         if not thread_count(loader):
             notes.append("num_workers=0 loads nothing ahead. Leave num_workers out to use this rank's cores.")
