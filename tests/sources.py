@@ -4,7 +4,7 @@ import random
 
 import numpy as np
 import torch
-from torch.utils.data import Dataset, IterableDataset, get_worker_info
+from torch.utils.data import Dataset, IterableDataset, Sampler, get_worker_info
 
 
 def draws():
@@ -94,3 +94,23 @@ def seed_all(seed):
     torch.manual_seed(seed)
     random.seed(seed)
     np.random.seed(seed)
+
+
+class Rewinding(Sampler):
+    """Its own iterator, which starts again whenever it is asked for one."""
+
+    def __init__(self, items):
+        self.items = items
+
+    def __iter__(self):
+        self.left = random.sample(self.items, len(self.items))
+        return self
+
+    def __next__(self):
+        if not self.left:
+            raise StopIteration
+        return self.left.pop()
+
+
+class RewindingStream(Rewinding, IterableDataset):
+    pass

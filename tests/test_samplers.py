@@ -6,6 +6,7 @@ from itertools import chain, islice
 import numpy as np
 import pytest
 import torch
+from sources import Rewinding
 from torch.utils import data
 
 import fastdl
@@ -228,3 +229,17 @@ def test_evaluation_sees_each_sample_once(ranks):
 def test_bad_input(call, error, words):
     with pytest.raises(error, match=words):
         call()
+
+
+def test_a_source_that_is_its_own_iterator_is_not_rewound():
+    shares = [list(islice(ShardedSampler(Rewinding(range(3000)), 2, rank), 2000)) for rank in range(2)]
+    assert sorted(chain(*shares)) == list(range(3000))
+
+
+@pytest.mark.parametrize("drop_last", [False, True])
+def test_a_random_samplers_shortcut_deals_the_same(drop_last):
+    for count in 1, 2, 7, 9, N:
+        for rank in range(3):
+            sources = data.RandomSampler(range(count)), data.RandomSampler(range(count), num_samples=count)
+            short, long = (ShardedSampler(source, 3, rank, drop_last=drop_last) for source in sources)
+            assert list(short) == list(long)

@@ -27,12 +27,16 @@ def layers(source: Any) -> list[Any]:
     return found
 
 
+def is_one_permutation(sampler: Any) -> bool:
+    return type(sampler) is data.RandomSampler and not sampler.replacement and sampler._num_samples is None
+
+
 class CommonRandomness:
     """Generators that follow from `key` alone, and stand in for the usual ones while a sampler runs."""
 
     def __init__(self, source: Any, key: int) -> None:
         self._layers = layers(source)
-        self._generator = torch.Generator().manual_seed(key)
+        self.generator = torch.Generator().manual_seed(key)
         self._states: tuple[Any, Any, Any] | None = None
         # Other threads may be drawing from the global generators, so those are left alone where that is possible.
         if any(type(layer) not in _USE_NO_GLOBALS for layer in self._layers):
@@ -49,7 +53,7 @@ class CommonRandomness:
             for layer in self._layers:
                 if isinstance(layer, _TAKE_A_GENERATOR):
                     undo.callback(setattr, layer, "generator", layer.generator)
-                    layer.generator = self._generator
+                    layer.generator = self.generator
             if self._states:
                 self._swap_globals()
                 undo.callback(self._swap_globals)

@@ -5,13 +5,16 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sized
 from dataclasses import dataclass
 from itertools import chain, cycle, islice
+from operator import length_hint
 from typing import Any
 
 import numpy as np
+import torch
 from torch.utils.data import DistributedSampler, Sampler
 
+from fastdl._iterators import next_only
 from fastdl._keys import derive_key
-from fastdl.samplers.agreement import CommonRandomness, layers, ranks_agree
+from fastdl.samplers.agreement import CommonRandomness, is_one_permutation, layers, ranks_agree
 from fastdl.samplers.epoch import EpochSampler
 from fastdl.samplers.rank import RankSampler
 
@@ -25,8 +28,13 @@ class _Place:
     """How far a pass has come, and what the source's own state was at its start."""
 
     source: Any
-    position: int = 0
+    handed: int = 0  # up to the end of the run that is being read
     finished: bool = False
+    unread: Iterable[Any] = ()  # of that run
+
+    @property
+    def position(self) -> int:
+        return self.handed - length_hint(self.unread)
 
 
 class ShardedSampler(RankSampler):
@@ -79,22 +87,14 @@ class ShardedSampler(RankSampler):
         return rounds + bool(rest and not self.drop_last)
 
     def __iter__(self) -> Iterator[Any]:
-        # A generator, because torch's loader makes an iterator that it never starts.
-        self._refuse_second_sharding()
-        if self._latest and not self._resuming:
-            self.epoch += 1
-        place = self._latest if self._latest and self._resuming else _Place(self._source_state())
-        self._latest, self._resuming = place, False
-        self._forward_epoch()
-        for item in islice(self._dealt(chain.from_iterable(self._chunks())), place.position, None):
-            place.position += 1
-            yield item
-        place.source, place.finished = self._source_state(), True
+        # Lazy, because torch's loader makes an iterator that it never starts.
+        return chain.from_iterable(self._pass())
 
     def state_dict(self) -> dict[str, Any]:
         """The place after the items yielded so far. It is the same on every rank."""
         place = self._latest or _Place(self._source_state())
-        return {"version": _VERSION, "seed": self.seed, "epoch": self.epoch, "ranks": self.num_replicas, **vars(place)}
+        state = {"version": _VERSION, "seed": self.seed, "epoch": self.epoch, "ranks": self.num_replicas}
+        return {**state, "source": place.source, "position": place.position, "finished": place.finished}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """The next pass draws the same order again and goes on from there. After a finished one, it is the next."""
@@ -116,34 +116,60 @@ class ShardedSampler(RankSampler):
             if hasattr(layer, "set_epoch"):
                 layer.set_epoch(self.epoch)
 
-    def _chunks(self) -> Iterator[list[Any]]:
+    def _pass(self) -> Iterator[Iterator[Any]]:
+        """This rank's items in runs, so that no Python code runs for each."""
+        self._refuse_second_sharding()
+        if self._latest and not self._resuming:
+            self.epoch += 1
+        place = self._latest if self._latest and self._resuming else _Place(self._source_state())
+        self._latest, self._resuming = place, False
+        self._forward_epoch()
         randomness = CommonRandomness(self.source, derive_key("sharded", self.seed, self.epoch))
+        done = place.position
+        for run in self._permuted(randomness) if is_one_permutation(self.source) else self._dealt(randomness):
+            run, done = run[done:] if done else run, max(0, done - len(run))
+            place.handed, place.unread = place.handed + len(run), iter(run)
+            yield place.unread
+        place.source, place.finished = self._source_state(), True
+
+    def _permuted(self, randomness: CommonRandomness) -> Iterator[list[Any]]:
+        """What `_dealt` gives for a RandomSampler, without making a Python number of each other rank's index."""
+        order = torch.randperm(len(self.source), generator=randomness.generator).numpy()  # type: ignore[arg-type]
+        self._check_agreement(order[:_DRAWN_AHEAD])
+        yield order[self.rank :: self.num_replicas][: len(self)].tolist()
+        if len(order) <= (last := self.rank + (len(self) - 1) * self.num_replicas):
+            yield [int(order[last % len(order)])]
+
+    def _dealt(self, randomness: CommonRandomness) -> Iterator[list[Any]]:
+        rank, ranks = self.rank, self.num_replicas
         with randomness.in_force():
-            items = iter(self.source)
+            items = next_only(iter(self.source))
             chunk = _draw(items)
+        self._check_agreement(chunk)
+        head: list[Any] = []
+        rest: list[Any] = []  # too few for a round
+        while chunk:
+            head += chunk[: ranks - len(head)]
+            chunk = rest + chunk if rest else chunk
+            whole = len(chunk) - len(chunk) % ranks
+            rest = chunk[whole:]
+            yield chunk[rank:whole:ranks]
+            with randomness.in_force():
+                chunk = _draw(items)
+        if rest and not self.drop_last:
+            yield [next(islice(chain(rest, cycle(head)), rank, None))]
+
+    def _check_agreement(self, head: Any) -> None:
         self._passes += 1
         try:
             length = len(self.source)  # type: ignore[arg-type]
         except (TypeError, NotImplementedError, OverflowError):
             length = None
-        if not ranks_agree(f"{self._name}/{self.epoch}/{self._passes}", [length, chunk], self.num_replicas):
+        if not ranks_agree(f"{self._name}/{self.epoch}/{self._passes}", [length, head], self.num_replicas):
             raise RuntimeError(
                 f"{type(self.source).__name__} gives rank {self.rank} another order than the other ranks, so they "
                 "would repeat and miss samples. Give it the same data, and its own generator the same seed, on each"
             )
-        while chunk:
-            yield chunk
-            with randomness.in_force():
-                chunk = _draw(items)
-
-    def _dealt(self, items: Iterator[Any]) -> Iterator[Any]:
-        rank, ranks = self.rank, self.num_replicas
-        head = turn = list(islice(items, ranks))
-        while len(turn) == ranks:
-            yield turn[rank]
-            turn = list(islice(items, ranks))
-        if turn and not self.drop_last:
-            yield next(islice(chain(turn, cycle(head)), rank, None))
 
 
 def _draw(items: Iterator[Any]) -> list[Any]:

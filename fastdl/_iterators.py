@@ -1,0 +1,13 @@
+"""Taking items from users' iterators."""
+
+from collections.abc import Iterator
+from itertools import repeat
+from types import GeneratorType
+from typing import TypeVar
+
+Item = TypeVar("Item")
+
+
+def next_only(iterator: Iterator[Item]) -> Iterator[Item]:
+    """For `islice` and `for`, which call `__iter__` again. That rewinds many an iterable that is its own iterator."""
+    return iterator if isinstance(iterator, GeneratorType) else map(next, repeat(iterator))
