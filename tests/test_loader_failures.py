@@ -11,6 +11,7 @@ from torch.utils import data
 
 from fastdl import DataLoader
 from fastdl.detection import LoadImagesAndLabels
+from fastdl.samplers import EvaluationSampler
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*was left out", "ignore:This DataLoader will create")
 BAD = [0, 1, 2, 3, 6, 20]
@@ -138,3 +139,27 @@ def test_explain(small):
         (DataLoader(Noisy(), num_workers=2), "2 worker processes.*persistent_workers"),
     ):
         assert re.search(words, loader.explain(), re.DOTALL)
+
+
+@pytest.mark.parametrize("workers", WORKERS, ids=str)
+def test_on_error_reads_no_further_ahead_in_the_sampler(workers):
+    def drawn_at_each_step(**options):
+        drawn = []
+        sampler = (drawn.append(index) or index for index in range(23))
+        return [len(drawn) for _ in DataLoader(sampler=sampler, **options, **workers)]
+
+    assert drawn_at_each_step(dataset=Noisy(bad=[9]), on_error="replace") == drawn_at_each_step(dataset=Noisy())
+
+
+@pytest.mark.parametrize("workers", WORKERS, ids=str)
+@pytest.mark.parametrize("kind", [Noisy, Bulk])
+def test_an_epoch_may_begin_with_many_bad_samples(kind, workers):
+    loader = DataLoader(kind(bad=range(12)), on_error="replace", **workers)
+    assert indices(loader) == [[12]] * 12 + [[index] for index in range(12, 23)] and loader.stats().failures == 12
+
+
+def test_skipping_repeats_no_sample_of_an_evaluation():
+    dataset = Noisy(bad=[4, 6])
+    loaders = [DataLoader(dataset, 2, sampler=EvaluationSampler(dataset, 2, rank), on_error="skip") for rank in (0, 1)]
+    seen = [index for loader in loaders for batch in indices(loader) for index in batch]
+    assert sorted(seen) == sorted(set(range(23)) - {4, 6})

@@ -8,7 +8,19 @@ import random
 
 import pytest
 import torch
-from sources import Bulk, EagerBatches, Noisy, Stream, collate_twice, draws, same, seed_all, tag_worker
+from sources import (
+    Bulk,
+    EagerBatches,
+    Noisy,
+    Rewinding,
+    RewindingStream,
+    Stream,
+    collate_twice,
+    draws,
+    same,
+    seed_all,
+    tag_worker,
+)
 from torch.utils import data
 
 import fastdl
@@ -229,3 +241,64 @@ def test_an_unspecified_worker_count_fits_in_a_checkpoint():
     torch.save({"workers": fastdl.DataLoader(Noisy()).num_workers}, file)
     file.seek(0)
     assert torch.load(file, weights_only=True) == {"workers": 0}
+
+
+@pytest.mark.parametrize("workers", [0, 1])
+@pytest.mark.parametrize(
+    "options",
+    [
+        dict(dataset=RewindingStream(range(10)), batch_size=4),
+        dict(dataset=RewindingStream(range(10)), batch_size=None),
+        dict(dataset=range(10), sampler=Rewinding(range(10)), batch_size=4, drop_last=True),
+        dict(dataset=range(10), sampler=Rewinding(range(10)), batch_size=None),
+        dict(dataset=range(10), batch_sampler=Rewinding([[0, 1], [2], [3, 4], [5]])),
+    ],
+)
+def test_an_iterable_that_is_its_own_iterator_is_asked_as_under_torch(options, workers):
+    assert same(*(history(make, dict(options, num_workers=workers), [12, 12]) for make in LOADERS))
+
+
+def test_a_sampler_that_is_its_own_iterator_is_not_rewound_for_each_batch():
+    loader = fastdl.DataLoader(range(10), 4, sampler=Rewinding(range(10)))
+    assert sorted(torch.cat(list(itertools.islice(loader, 5))).tolist()) == list(range(10))
+
+
+@pytest.mark.parametrize("persistent", [False, True])
+@pytest.mark.parametrize("large", [False, True])
+def test_workers_do_not_see_tensors_change_within_an_epoch(monkeypatch, large, persistent):
+    if large:
+        monkeypatch.setattr("fastdl.loader.route._MOST_COPIED_BYTES", 0)
+
+    def run(make):
+        first, second = rows(), rows()
+        dataset, seen = data.Subset(first + second, list(range(48))), []
+        loader = make(dataset, 4, num_workers=1, persistent_workers=persistent)
+        for batch in itertools.chain(loader, loader):
+            seen.append(batch)
+            first.tensors[0].numpy()[:] += 1
+            second.tensors = second.tensors[0] * 2, second.tensors[1]
+            dataset.indices.append(dataset.indices.pop(0))
+        return seen
+
+    assert same(*map(run, LOADERS))
+
+
+def test_workers_see_changes_to_shared_tensors():
+    table = torch.zeros(40).share_memory_()
+    batches = iter(fastdl.DataLoader(data.TensorDataset(table), 4, num_workers=1))
+    table += 1
+    assert list(batches)[-1][0].tolist() == [1] * 4
+
+
+@pytest.mark.parametrize("options", [{}, dict(num_workers=1, worker_method="thread")])
+def test_large_batches_own_their_memory(options):
+    samples = [torch.full((1 << 18,), float(index)) for index in range(24)]
+    kept = []
+    for number, batch in enumerate(fastdl.DataLoader(samples, 2, **options)):
+        assert batch._base is None and batch.untyped_storage().nbytes() == batch.nbytes and not batch.is_shared()
+        assert batch.detach_().resize_(3 if number == 9 else 2, 1 << 18)[1, -1] == 2 * number + 1
+        if number < 4:
+            kept.append([batch[1], batch.numpy(), batch.untyped_storage(), None][number])
+        if number == 3:
+            batch.share_memory_()
+    assert (kept[0] == 1).all() and (kept[1][0] == 2).all() and torch.empty(0).set_(kept[2])[0] == 4

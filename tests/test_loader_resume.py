@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 import torch
 from helpers import WILD, same_batches
-from sources import EagerBatches, Noisy, Stream, same, seed_all
+from sources import EagerBatches, Noisy, RewindingStream, Stream, same, seed_all
 from torch.utils import data
 
 from fastdl import DataLoader
@@ -18,7 +18,7 @@ from fastdl.detection import LoadImagesAndLabels
 from fastdl.loader.randomness import global_states, set_global_states
 from fastdl.samplers import ShardedSampler
 
-pytestmark = pytest.mark.filterwarnings("error", "ignore:This DataLoader will create", "ignore:.*fork")
+pytestmark = pytest.mark.filterwarnings("error", "ignore:This DataLoader will create", "ignore:.*(fork|was left out)")
 
 
 def stored(state):
@@ -122,6 +122,7 @@ CASES = {
     "stateful sampler iterator": lambda: dict(dataset=Noisy(), sampler=Cursors()),
     "skipping": lambda: dict(dataset=Noisy(), shuffle=True, on_error="skip"),
     "stream": lambda: dict(dataset=Stream()),
+    "rewinding stream": lambda: dict(dataset=RewindingStream(range(22))),
     "stateful stream": lambda: dict(dataset=KeptStream()),
     "stateful stream iterator": lambda: dict(dataset=CursorStream()),
 }
@@ -140,7 +141,7 @@ def test_a_resumed_run_equals_the_uninterrupted_one(case, workers):
     for epoch in range(3):
         if epoch < 2:
             marks.append((len(batches), stored(loader.state_dict()), global_states()))
-        for number, batch in enumerate(loader):
+        for number, batch in enumerate(itertools.islice(loader, 50)):
             batches.append(batch)
             if epoch == 1 and number in (0, 2, 4):
                 marks.append((len(batches), stored(loader.state_dict()), global_states()))
@@ -353,3 +354,108 @@ def test_unusual_loaders_have_a_state(workers):
         loader = DataLoader(**{"batch_size": 2, **options}, num_workers=workers)
         next(iter(loader))
         assert stored(loader.state_dict())["pass"]["steps"] == 1
+
+
+@pytest.mark.parametrize("workers", [{}, dict(num_workers=2), dict(num_workers=2, persistent_workers=True)], ids=str)
+@pytest.mark.parametrize("count", [20, 23])
+def test_a_stream_saved_at_its_last_batch_goes_on_to_the_next_epochs(workers, count):
+    loader, resumed = (DataLoader(Stream(count), 4, **workers) for _ in range(2))
+    for _ in loader:
+        state, generators = loader.state_dict(), global_states()
+    following = [*loader, *loader]
+    resumed.load_state_dict(state)
+    set_global_states(generators)
+    assert same([*resumed, *resumed], following)
+
+
+@pytest.mark.parametrize("drop_last", [False, True])
+@pytest.mark.parametrize("replacement", [False, True])
+@pytest.mark.parametrize("samples", [8, 10, 12, 20, 22, 32, 34, 40])
+def test_random_samplers_saved_at_the_last_batch(samples, replacement, drop_last):
+    loader, resumed = (
+        DataLoader(
+            Noisy(), 4, sampler=data.RandomSampler(range(10), replacement, samples, given()), drop_last=drop_last
+        )
+        for _ in range(2)
+    )
+    for _ in loader:
+        state = loader.state_dict()
+    resumed.load_state_dict(state)
+    assert indices(resumed) == indices(loader)
+
+
+class Reordered(data.IterableDataset):
+    def __init__(self, wrap, step):
+        self.wrap, self.step = wrap, step
+
+    def __iter__(self):
+        return map(self.wrap, range(20)[:: self.step])
+
+
+@pytest.mark.parametrize("workers", [0, 1])
+@pytest.mark.parametrize(
+    "wrap",
+    [str, np.float32, lambda i: {"x": [torch.full((9000,), i, dtype=torch.bfloat16)]}, lambda i: (np.eye(3) * i, 0)],
+)
+def test_a_stream_that_cannot_be_replayed_is_reported(workers, wrap):
+    loader, twin, other = (DataLoader(Reordered(wrap, step), 4, num_workers=workers) for step in (1, 1, -1))
+    next(iter(loader))
+    for resumed in twin, other:
+        resumed.load_state_dict(stored(loader.state_dict()))
+    assert len(list(twin)) == 4
+    with pytest.warns(UserWarning, match="Reordered did not repeat"):
+        list(other)
+
+
+@pytest.mark.parametrize("workers", [0, 1])
+@pytest.mark.parametrize("steps", [2, 3])
+def test_a_stream_resumes_after_an_error_that_was_caught(workers, steps):
+    loader, resumed = (DataLoader(Reordered(Noisy(bad=[6]).__getitem__, 1), 4, num_workers=workers) for _ in range(2))
+    batches = iter(loader)
+    next(batches)
+    with pytest.raises(KeyError):
+        next(batches)
+    list(itertools.islice(batches, steps - 2))
+    resumed.load_state_dict(loader.state_dict())
+    assert indices(resumed) == indices(batches)
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+@pytest.mark.parametrize("sampler", [Cursors, lambda: range(22)])
+def test_stand_ins_are_the_same_after_a_resume(sampler, workers):
+    def build():
+        dataset = Noisy(bad=[0, 1, 2, 3, 12, 13, 20, 21])
+        return DataLoader(dataset, 2, sampler=sampler(), on_error="replace", num_workers=workers)
+
+    loader, batches, states = build(), [], []
+    for batch in loader:
+        batches.append(batch)
+        states.append(stored(loader.state_dict()))
+    for done in 1, 4, 10:
+        resumed = build()
+        resumed.load_state_dict(states[done - 1])
+        assert indices(resumed) == indices(batches[done:])
+
+
+class Unloadable:
+    def __reduce__(self):
+        return int, ("no number",)
+
+    def __deepcopy__(self, memo):
+        return self
+
+
+@pytest.mark.parametrize("state", [lambda: None, Unloadable()])
+def test_a_state_that_cannot_leave_its_worker_does_not_stop_loading(state):
+    class Odd(Stream):
+        def state_dict(self):
+            return {"state": state}
+
+        def load_state_dict(self, state):
+            raise AssertionError
+
+    loader, resumed = (DataLoader(Odd(), 4, num_workers=1) for _ in range(2))
+    next(batches := iter(loader))
+    with pytest.warns(UserWarning, match="Odd's own state"):
+        resumed.load_state_dict(stored(loader.state_dict()))
+    assert indices(resumed) == indices(batches)

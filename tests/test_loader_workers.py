@@ -19,7 +19,8 @@ from torch.utils import data
 from torchvision import tv_tensors
 
 from fastdl import DataLoader
-from fastdl.loader import shared
+from fastdl.loader import crews, shared
+from fastdl.loader.buffers import BufferPool
 
 pytestmark = pytest.mark.filterwarnings("ignore:This DataLoader will create")
 linux = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
@@ -202,19 +203,24 @@ def test_a_killed_worker_is_reported_at_once_and_replaced_next_epoch():
 
 
 @linux
-def test_a_killed_parent_leaves_nothing(tmp_path):
+@pytest.mark.parametrize("context", ["fork", "forkserver"])
+def test_a_killed_parent_leaves_nothing(tmp_path, context):
     script = """
-import time, torch, fastdl
+import multiprocessing, sys, time, torch, fastdl
+fastdl.loader.worker.GRACE_SECONDS = 100
 class Stuck:
     def __len__(self): return 100
     def __getitem__(self, index): return time.sleep(600 * (index == 3)) or torch.zeros(100_000)
-batches = iter(fastdl.DataLoader(Stuck(), num_workers=3))
-next(batches)
-print(*[worker.pid for worker in batches._workers], flush=True)
-time.sleep(600)
+if __name__ == "__main__":
+    multiprocessing.set_forkserver_preload(["fastdl"])
+    batches = iter(fastdl.DataLoader(Stuck(), num_workers=3, multiprocessing_context=sys.argv[1]))
+    next(batches)
+    print(*[worker.pid for worker in batches._workers], flush=True)
+    time.sleep(600)
 """
-    before = set(os.listdir("/dev/shm"))
-    with subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as parent:
+    (tmp_path / "script.py").write_text(script)
+    before, command = set(os.listdir("/dev/shm")), [sys.executable, tmp_path / "script.py", context]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as parent:
         workers = parent.stdout.readline().split()
         parent.kill()
         parent.communicate(timeout=20)  # the workers hold the pipe open for as long as they live
@@ -304,3 +310,31 @@ def test_pinning_calls_the_batchs_method_off_the_main_thread(monkeypatch, option
 def test_batches_are_pinned(dataset, options):
     batches = list(DataLoader(dataset, 4, pin_memory=True, **options))
     assert all(batch[0].is_pinned() for batch in batches) and same(batches, list(data.DataLoader(dataset, 4)))
+
+
+def test_a_delivered_array_is_private_to_its_process():
+    arrays = list(DataLoader(Calls(lambda _: np.zeros(20_000), 2), None, collate_fn=unchanged, num_workers=1))
+    list(DataLoader(Calls(lambda index: arrays[index].fill(1) or 0, 2), num_workers=1))
+    assert not any(array.any() for array in arrays)
+
+
+def test_stuck_threads_share_one_wait(monkeypatch):
+    release, started, waits, join = threading.Event(), threading.Barrier(4), [], threading.Thread.join
+    monkeypatch.setattr(crews, "_JOIN_SECONDS", 0.05)
+    monkeypatch.setattr(threading.Thread, "join", lambda thread, time: waits.append(time) or join(thread, time))
+    stuck = Calls(lambda _: (started.wait(30), release.wait(30)), 3)
+    batches = iter(DataLoader(stuck, num_workers=3, worker_method="thread"))
+    started.wait(30)
+    del batches
+    release.set()
+    assert len(waits) == 3 and sum(waits) <= 0.05
+
+
+@pytest.mark.parametrize("source", ["worker", "pool"])
+def test_freeing_a_batch_runs_no_python_that_could_swallow_ctrl_c(source):
+    batches, pool, calls = iter(DataLoader(Calls(filled), None, num_workers=1)), BufferPool(), []
+    batch = next(batches) if source == "worker" else pool.take(1 << 20)
+    sys.setprofile(lambda frame, event, _: event == "call" and calls.append(frame.f_code))
+    del batch
+    sys.setprofile(None)
+    assert not calls

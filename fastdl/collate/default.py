@@ -18,7 +18,11 @@ FnMap = dict[Any, Callable[..., Any]]
 
 def default_collate(batch: Any) -> Any:
     """Gives the results and errors of `torch.utils.data.default_collate`, and follows its `default_collate_fn_map`."""
-    return collate_with(batch, stock.default_collate_fn_map)
+    fn_map = stock.default_collate_fn_map
+    # Strings are left as they are, which takes less time than a call of the core.
+    if type(batch) is list and batch and fn_map.get(type(batch[0])) is stock.collate_str_fn:
+        return batch
+    return collate_with(batch, fn_map)
 
 
 def collate_with(batch: Any, fn_map: FnMap) -> Any:

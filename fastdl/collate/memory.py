@@ -45,7 +45,7 @@ def empty_batch(size: Sequence[int], dtype: torch.dtype) -> torch.Tensor:
     if allocate is None and nbytes and get_worker_info() is not None:
         # torch would otherwise copy the batch in order to send it.
         storage = torch.UntypedStorage._new_shared(nbytes)  # type: ignore[no-untyped-call]
-        return torch.empty(0, dtype=dtype).set_(storage).view(size)
+        return torch.empty(0, dtype=dtype).set_(storage, 0, size)  # type: ignore[call-overload]
     if allocate is None or nbytes < _target.min_bytes:
         return torch.empty(size=size, dtype=dtype)
     memory = allocate(nbytes)
@@ -55,4 +55,6 @@ def empty_batch(size: Sequence[int], dtype: torch.dtype) -> torch.Tensor:
         and len(memory) >= nbytes
     ):
         raise ValueError(f"allocate({nbytes}) must return a flat uint8 CPU tensor of at least that size")
-    return memory[:nbytes].view(dtype).view(size)
+    start = memory[:nbytes].view(dtype).storage_offset()
+    # Not a view, since torch's batches are not.
+    return torch.empty(0, dtype=dtype, device="cpu").set_(memory.untyped_storage(), start, size)  # type: ignore[call-overload]

@@ -4,6 +4,7 @@ import atexit
 import contextlib
 import queue
 import threading
+import time
 import weakref
 from collections import deque
 from collections.abc import Callable
@@ -54,9 +55,10 @@ class _Threads:
         self.stopping.set()
         for inbox in self.inboxes:
             inbox.put(None)
+        deadline = time.monotonic() + _JOIN_SECONDS
         while self._threads:
             if (thread := self._threads.pop()) is not threading.current_thread():
-                thread.join(_JOIN_SECONDS)
+                thread.join(max(0, deadline - time.monotonic()))
         with contextlib.suppress(queue.Empty):
             while True:
                 self.replies.get_nowait()

@@ -13,8 +13,9 @@ from fastdl.loader.crews import DeferredCrew, PinningCrew, ThreadCrew
 from fastdl.loader.fetch import DROPPED, Recipe
 from fastdl.loader.passes import Pass, pins
 from fastdl.loader.processes import ProcessCrew
-from fastdl.loader.serving import BATCH, END, ERROR, Crew, Reply, Task
+from fastdl.loader.serving import BATCH, END, ERROR, WANTS_SPARES, Crew, Reply, Task
 from fastdl.loader.state import Resumption, places_for
+from fastdl.loader.tensors import frozen_gatherer
 
 if TYPE_CHECKING:
     from fastdl.loader.dataloader import DataLoader
@@ -46,25 +47,22 @@ class WorkerIterator(Pass):
         self._workers: list[BaseProcess] = []
         self._processes: ProcessCrew | None = None
         self._failure: str | None = None
-        pinned = pins(loader)
-        self._pins_here = pinned and method == "deferred"
+        if recipe.gather and "multiprocessing" == loader._fastdl.options.worker_method != method:
+            recipe = recipe._replace(gather=frozen_gatherer(loader))  # no process is there to hold a copy
+        self._recipe, self._method, self._pinned = recipe, method, pins(loader)
+        self._pins_here = self._pinned and method == "deferred"
+        self._generator, self._init_fn = loader.generator, loader.worker_init_fn
+        self._context = loader.multiprocessing_context
 
         places = places_for(resumption, self._is_stream, count)
-        self._base_seed = self._choose_base_seed(loader, resumption)
+        self._base_seed = self._choose_base_seed(resumption)
         if resumption and method == "multiprocessing" and not (resumption.unfinished() or self._persistent):
             places = [{} for _ in places]  # new workers would have started from the parent's data set
-        if method == "multiprocessing":
-            context = loader.multiprocessing_context
-            self._crew = self._processes = ProcessCrew(recipe, count, self._base_seed, loader.worker_init_fn, context)
-            self._workers = self._processes.processes
-        else:
-            self._crew = DeferredCrew(recipe) if method == "deferred" else ThreadCrew(recipe, count)
-            # They share one data set, which must be restored once, before any of them loads.
-            if not self._is_stream and "dataset" in (states := places[0].get("states", {})):
-                recipe.restore(states["dataset"])
-                places = [{} for _ in places]
-        if pinned and not self._pins_here:
-            self._crew = PinningCrew(self._crew)
+        # Threads share one data set, which must be restored once, before any of them loads.
+        if method != "multiprocessing" and not self._is_stream and "dataset" in (states := places[0].get("states", {})):
+            recipe.restore(states["dataset"])
+            places = [{} for _ in places]
+        self._hire()
         self._places = places
         self._begin(resumption, places)
 
@@ -87,7 +85,17 @@ class WorkerIterator(Pass):
             self._arrived.clear()
             crew.close()
 
-    def _choose_base_seed(self, loader: "DataLoader[Any]", resumption: Resumption | None) -> int:
+    def _hire(self) -> None:
+        recipe, count = self._recipe, self._num_workers
+        if self._method == "multiprocessing":
+            self._crew = self._processes = ProcessCrew(recipe, count, self._base_seed, self._init_fn, self._context)
+            self._workers = self._processes.processes
+        else:
+            self._crew = DeferredCrew(recipe) if self._method == "deferred" else ThreadCrew(recipe, count)
+        if self._pinned and not self._pins_here:
+            self._crew = PinningCrew(self._crew)
+
+    def _choose_base_seed(self, resumption: Resumption | None) -> int:
         saved = resumption and (resumption.latest if self._persistent else resumption.unfinished())
         if resumption and saved and (saved["base_seed"] is not None or resumption.unfinished()):
             if resumption.same_rank and saved["workers"] == self._num_workers and saved["base_seed"] is not None:
@@ -95,9 +103,13 @@ class WorkerIterator(Pass):
             # The same seeds would repeat the draws of the epoch's start, or another rank's.
             return derive_key("resumed", saved["base_seed"] or 0, saved["steps"], job_rank()) >> 1
         iter(self._index_sampler)  # torch makes one more iterator than it uses, and a sampler can tell
-        return draw_key(loader.generator)
+        return draw_key(self._generator)
 
     def _start_afresh(self) -> None:
+        if self._resumed and not self._persistent:  # the saved epoch had nothing left, and its workers end with it
+            self._shutdown_workers()
+            self._base_seed, self._places = self._choose_base_seed(None), [{} for _ in self._places]
+            self._hire()
         while self._assigned:
             self._take()
         self._places = [{key: place[key] for key in ("globals", "states") if key in place} for place in self._places]
@@ -124,11 +136,18 @@ class WorkerIterator(Pass):
             return
         if self._crew is not None and (drawn := next(self._batches, None)):
             number, index = drawn
-            self._crew.send(
-                worker, Task(number, index, self._progress.order.spares(number) if self._tolerant else None)
-            )
+            spares = self._progress.order.spares
+            self._crew.send(worker, Task(number, index, spares.before(number) if spares else []))
             self._assigned[number] = worker
             self._load[worker] += 1
+
+    def _retry(self, worker: int, number: int) -> None:
+        """With later batches as spares too. The batch keeps its turn."""
+        assert self._crew is not None
+        indices, spares = self._progress.order.pending[number], list(self._spares_for(number))
+        self._crew.send(worker, Task(number, indices, spares, is_retry=True))
+        self._assigned = {number: worker, **self._assigned}
+        self._load[worker] += 1
 
     def _take(self) -> tuple[int, Reply]:
         """Waits for the reply whose turn it is."""
@@ -141,6 +160,8 @@ class WorkerIterator(Pass):
         self._load[worker] -= 1
         self._ledger.stats.fetching += reply.seconds
         if reply.place:
+            if reply.place.pop("diverged", False):
+                self._warn_of_another_stream()
             place = self._places[worker]
             place.update(reply.place, globals={**place.get("globals", {}), **reply.place.get("globals", {})})
         return worker, reply
@@ -167,6 +188,9 @@ class WorkerIterator(Pass):
         progress = self._progress
         while self._assigned:
             worker, reply = self._take()
+            if reply.kind == WANTS_SPARES:
+                self._retry(worker, reply.number)
+                continue
             del progress.order.pending[reply.number]
             progress.turn = (worker + 1) % self._num_workers
             if reply.kind == END:

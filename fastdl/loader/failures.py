@@ -2,7 +2,8 @@
 
 import os
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from itertools import chain
 from typing import Any, NamedTuple
 
 POLICIES = ("raise", "skip", "replace")
@@ -11,6 +12,10 @@ POLICIES = ("raise", "skip", "replace")
 class Failure(NamedTuple):
     name: str  # the file, if the error names one, or else the sample
     error: str  # the exception's type and message
+
+
+class NoStandInError(RuntimeError):
+    pass
 
 
 class Failed:
@@ -40,7 +45,7 @@ class Policy(NamedTuple):
     keep_steps: bool  # other ranks would wait for ever for a step that this one dropped
 
     def mend(
-        self, indices: Sequence[Any], loaded: list[Any], load: Callable[[Any], Any], spares: Sequence[Sequence[Any]]
+        self, indices: Sequence[Any], loaded: list[Any], load: Callable[[Any], Any], spares: Iterable[Sequence[Any]]
     ) -> list[Any]:
         """`loaded` without its failures. An empty result means that the batch is dropped.
 
@@ -52,11 +57,11 @@ class Policy(NamedTuple):
             return [loaded[slot] for slot in good]
         if self.on_error == "skip":
             loaded = loaded[:1]
-        for donors in [indices[slot] for slot in good], *spares:
+        for donors in chain([[indices[slot] for slot in good]], spares):
             if stand_ins := _load_from(deque(donors), len(loaded) - len(good), load):
                 return [stand_ins.pop() if type(sample) is Failed else sample for sample in loaded]
         name, error = failures_in(loaded)[0]
-        raise RuntimeError(f"on_error={self.on_error!r} found no sample that loads, to stand in for {name}: {error}")
+        raise NoStandInError(f"on_error={self.on_error!r} found no sample that loads, to stand in for {name}: {error}")
 
 
 def _load_from(donors: deque[Any], count: int, load: Callable[[Any], Any]) -> list[Any]:

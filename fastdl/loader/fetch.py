@@ -1,16 +1,17 @@
 """Loads and collates the batches of a data set that is not native, wherever it runs."""
 
 import inspect
-from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 from typing import Any, NamedTuple
 
 import torch
 
+from fastdl._iterators import next_only
 from fastdl.collate import collate_into, default_collate
 from fastdl.loader import randomness
-from fastdl.loader.buffers import BufferPool, take_pinned
+from fastdl.loader.buffers import StoragePool, take_pinned
+from fastdl.loader.digests import sample_digest
 from fastdl.loader.failures import Failed, Failure, Policy, attempt, failures_in
 from fastdl.loader.plain import from_plain, is_stateful, to_plain
 
@@ -18,6 +19,9 @@ DROPPED = object()  # in place of a batch whose samples were all skipped
 _PATIENCE = 1000  # failures in a row, after which a stream is taken to be broken
 _BATCH_TRIES = 3
 _WORTH_REUSING = 1 << 20  # malloc reuses smaller blocks by itself
+_DIGEST_GAP = 64  # samples; a digest of each would slow a stream that is not batched
+
+SpareSource = Callable[[], Iterable[Any]]
 
 
 class Recipe(NamedTuple):
@@ -37,7 +41,7 @@ class Recipe(NamedTuple):
         """For one thread of the loader's own process. Pinned memory saves the copy that pinning would make."""
         if self.collate_fn is not default_collate or self.gather:
             return self
-        allocate, least = (take_pinned, 1) if pinned else (BufferPool().take, _WORTH_REUSING)
+        allocate, least = (take_pinned, 1) if pinned else (StoragePool().take, _WORTH_REUSING)
 
         def collate(samples: Any) -> Any:
             with collate_into(allocate, min_bytes=least):
@@ -51,7 +55,9 @@ class Place:
 
     def __init__(self, dataset: Any) -> None:
         self.keepers = {"dataset": dataset} if is_stateful(dataset) else {}
-        self.taken = 0
+        self.taken = 0  # requests for a sample that did not meet the end
+        self.raised = 0  # those of them whose error went to the caller
+        self.digest: tuple[int, int] | None = None  # the position of a recent sample, and its digest
         self.ended = False
         self.opening: dict[str, Any] = {}  # the global generators, when the stream began
 
@@ -60,7 +66,8 @@ class Place:
             states = {name: to_plain(keeper.state_dict()) for name, keeper in self.keepers.items()}
         except Exception:  # torch's loader never calls it, so it must not stop this one; a stream is replayed instead
             states = {}
-        return {"taken": self.taken, "ended": self.ended, "states": states}
+        position = {"taken": self.taken, "raised": self.raised, "digest": self.digest, "ended": self.ended}
+        return {**position, "states": states, "unsaved": len(states) < len(self.keepers)}
 
 
 class Fetcher:
@@ -74,6 +81,9 @@ class Fetcher:
         self._last_good: list[Any] = []
         self._failed_in_a_row = 0
         self._pulled = saved.get("taken", 0)
+        self._next_digest = 0
+        self._is_generator = False
+        self.diverged = False  # a replay did not meet the samples that had been given
         self.failures: list[Failure] = []
         self.place = Place(recipe.dataset)
         states = saved.get("states", {})
@@ -88,7 +98,7 @@ class Fetcher:
             self.place.opening = randomness.global_states() if owns_globals else {}
             self._open()
 
-    def fetch(self, index: Any, spares: Any) -> Any:
+    def fetch(self, index: Any, spares: SpareSource) -> Any:
         """StopIteration at a stream's end."""
         if self._stream is not None:
             return self._from_stream(self._stream)
@@ -108,29 +118,42 @@ class Fetcher:
         return failures
 
     def _open(self) -> Any:
-        self._stream = iter(self._dataset)
-        if self._stream is not self._dataset and is_stateful(self._stream):
-            self.place.keepers["iterator"] = self._stream
-        return self._stream
+        iterator = iter(self._dataset)
+        self._stream, self._is_generator = next_only(iterator), inspect.isgenerator(iterator)
+        if iterator is not self._dataset and is_stateful(iterator):
+            self.place.keepers["iterator"] = iterator
+        return iterator
 
     def _reopen(self, saved: dict[str, Any], states: dict[str, Any]) -> None:
-        self.place.opening = saved.get("opening", {})
-        randomness.set_global_states(self.place.opening)
-        stream = self._open()
-        self.place.taken, self.place.ended = saved["taken"], saved["ended"]
+        place = self.place
+        place.opening = saved.get("opening", {})
+        randomness.set_global_states(place.opening)
+        iterator = self._open()
+        place.taken, place.ended = saved["taken"], saved["ended"]
+        place.raised, place.digest = saved.get("raised", 0), saved.get("digest")
         if "iterator" in states:
-            stream.load_state_dict(from_plain(states["iterator"]))
-        if states or self.place.ended:
-            return
-        if self._tolerant:
-            for number in range(self.place.taken):
-                attempt(lambda _: next(stream, None), number)
-        else:
-            deque(islice(stream, self.place.taken), maxlen=0)
+            iterator.load_state_dict(from_plain(states["iterator"]))
+        if not (states or place.ended):
+            self._replay(iterator)
 
-    def _tolerating(self, index: Any, spares: Any) -> Any:
+    def _replay(self, iterator: Iterator[Any]) -> None:
+        errors, (checked, digest) = 0, self.place.digest or (None, None)
+        for position in range(self.place.taken):
+            try:
+                sample = next(iterator)
+            except StopIteration:
+                self.diverged = True
+                return
+            except Exception:
+                errors += 1
+                if errors > self.place.raised and (self._is_generator or not self._tolerant):
+                    raise
+            else:
+                self.diverged |= position == checked and sample_digest(sample) != digest
+
+    def _tolerating(self, index: Any, spares: SpareSource) -> Any:
         if not self._recipe.batched:
-            samples = self._mended([index], self._dataset.__getitem__, [[spare] for spare in spares])
+            samples = self._mended([index], self._dataset.__getitem__, lambda: ([spare] for spare in spares()))
             return self._collate(samples[0]) if samples else DROPPED
         indices = list(index)
         getitems = getattr(self._dataset, "__getitems__", None)
@@ -145,20 +168,29 @@ class Fetcher:
                 return DROPPED
         return self._collate(getitems(indices))
 
-    def _mended(self, indices: list[Any], load: Callable[[Any], Any], spares: Any) -> list[Any]:
+    def _mended(self, indices: list[Any], load: Callable[[Any], Any], spares: SpareSource) -> list[Any]:
         loaded = [attempt(load, index) for index in indices]
         if not (failures := failures_in(loaded)):
             return loaded
         self.failures += failures
-        return self._recipe.policy.mend(indices, loaded, load, spares)
+        return self._recipe.policy.mend(indices, loaded, load, spares())
 
     def _from_stream(self, stream: Iterator[Any]) -> Any:
         place, size = self.place, self._recipe.batch_size or 1
         if place.ended:
             raise StopIteration
-        samples = list(islice(self._tolerant_pulls(stream) if self._tolerant else stream, size))
+        samples: list[Any] = []
+        try:
+            samples += islice(self._tolerant_pulls(stream) if self._tolerant else stream, size)
+        except Exception:  # the samples before the error are lost with it, as under torch
+            place.taken += len(samples) + 1
+            place.raised += 1
+            raise
         place.taken += len(samples)
         place.ended = len(samples) < size
+        if place.taken >= self._next_digest and samples and type(samples[-1]) is not Failed:
+            place.digest = place.taken - 1, sample_digest(samples[-1])
+            self._next_digest = place.taken + min(place.taken // 2, _DIGEST_GAP)
         if not samples or (place.ended and self._recipe.drop_last):
             raise StopIteration
         if self._tolerant and not (samples := self._mend_stream(samples, stream)):
@@ -176,7 +208,7 @@ class Fetcher:
             except Exception as error:
                 self._failed_in_a_row += 1
                 # An exception ends a generator: going on would silently lose the rest of the epoch.
-                if inspect.isgenerator(stream) or self._failed_in_a_row > _PATIENCE:
+                if self._is_generator or self._failed_in_a_row > _PATIENCE:
                     raise
                 sample = Failed(f"{self._pulled} of the stream", error)
                 self.failures.append(sample.failure)

@@ -1,5 +1,6 @@
 """One pass with no workers."""
 
+from functools import partial
 from time import perf_counter
 from typing import TYPE_CHECKING, Any
 
@@ -27,6 +28,8 @@ class InlineIterator(Pass):
         if not self._open(resumption) and not seeded:
             draw_key(self._generator)  # torch's base seed, which it draws even for no workers
         self._fetcher = Fetcher(self._recipe, places[0])
+        if self._fetcher.diverged:
+            self._warn_of_another_stream()
         place = self._fetcher.place
         self._progress.places = lambda: [{**place.save(), "opening": place.opening}]
 
@@ -34,11 +37,10 @@ class InlineIterator(Pass):
         self._begin(None, seeded=not self._resumed)
 
     def _step(self) -> Any:
-        progress, fetcher = self._progress, self._fetcher
         number, index = next(self._batches)
         started = perf_counter()
         try:
-            batch = fetcher.fetch(index, progress.order.spares(number) if self._tolerant else None)
+            batch = self._fetcher.fetch(index, partial(self._spares_for, number) if self._tolerant else tuple)
         except Exception:
             self._count(number, started)
             raise

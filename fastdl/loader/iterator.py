@@ -149,7 +149,7 @@ class NativeIterator(Pass):
         self._ledger.note_failures(self._progress, failures)
         # Stand-ins get draws of their own: the slot's might mix in the same bad file.
         key, tries = derive_key("stand-in", self._key, position), count()
-        spares = self._progress.order.spares(request.number)
+        spares = self._spares_for(request.number)
         return self._recipe.policy.mend(indices, loaded, lambda index: self._load(index, key, next(tries)), spares)
 
     def _load(self, index: int, key: int, position: int) -> Any:

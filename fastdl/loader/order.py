@@ -2,7 +2,6 @@
 
 import copy
 import warnings
-import zlib
 from collections.abc import Generator, Iterable, Iterator
 from itertools import chain, islice
 from numbers import Integral
@@ -12,14 +11,15 @@ import numpy as np
 import torch
 from torch.utils import data
 
+from fastdl._iterators import next_only
 from fastdl._keys import draw_key
 from fastdl._machine import job_position
 from fastdl.loader import randomness
+from fastdl.loader.digests import index_digest
 from fastdl.loader.plain import is_stateful, to_plain
+from fastdl.loader.spares import Spares
 from fastdl.samplers import EpochSampler
-
-_SPARE_BATCHES = 64
-_SPARE_INDICES = 1024
+from fastdl.samplers.agreement import is_one_permutation
 
 # Which global generators a sampler may draw from. Any other sampler may use all.
 _DRAWS: dict[type, tuple[str, ...]] = {
@@ -58,13 +58,11 @@ def place_keeper(source: Any) -> Any:
     return source.sampler if type(source) is data.BatchSampler else source
 
 
-def is_one_permutation(sampler: Any) -> bool:
-    return type(sampler) is data.RandomSampler and not sampler.replacement and sampler._num_samples is None
-
-
 def _grouped(indices: Iterator[Any], size: int, drop_last: bool) -> Iterator[list[Any]]:
-    while (batch := list(islice(indices, size))) and not (drop_last and len(batch) < size):
-        yield batch
+    if drop_last:
+        return map(list, zip(*[indices] * size, strict=False))  # as BatchSampler does, with its calls of `__iter__`
+    indices = next_only(indices)
+    return iter(lambda: list(islice(indices, size)), [])
 
 
 def _sliced(sampler: Any, private: torch.Generator | None, size: int, drop_last: bool) -> Iterator[Any]:
@@ -82,14 +80,6 @@ def _sliced(sampler: Any, private: torch.Generator | None, size: int, drop_last:
         yield order[whole:]
 
 
-def _digest(index: Any) -> int | None:
-    try:
-        array = np.asarray(index)
-    except Exception:  # an index can be any object
-        return None
-    return zlib.crc32(array.astype("<i8").tobytes()) if array.dtype.kind in "iu" else None
-
-
 class Order:
     """Numbers the batches of `source`, and tracks which have been drawn but not delivered.
 
@@ -104,8 +94,8 @@ class Order:
         self.pending: dict[int, Any] = {}
         self.drawn = 0
         self.exhausted = False
-        self._arrays, self._wants_spares, self._replayable = arrays, spares, replayable
-        self._spares: list[Any] = []
+        self.spares = Spares() if spares else None
+        self._arrays, self._replayable = arrays, replayable
         self._moments: dict[str, Any] = {}
         self._latest: Any = None
         self._seed: int | None = None
@@ -122,11 +112,6 @@ class Order:
         self._note("opened")
         return self._numbered(self._batches())
 
-    def spares(self, number: int) -> list[Any]:
-        """The pass's first batches, in an order that varies with `number` alone."""
-        start = number % max(1, len(self._spares))
-        return self._spares[start:] + self._spares[:start]
-
     def is_complete(self) -> bool:
         return not self.pending and (self.has_run_out() or self.drawn == self.length())
 
@@ -142,18 +127,24 @@ class Order:
     def save(self) -> dict[str, Any]:
         saved: dict[str, Any] = {"drawn": self.drawn, "pending": list(self.pending), "exhausted": self.exhausted}
         if not self._keeps_its_place():
-            return {**saved, "moments": self._moments, "seed": self._seed, "digest": _digest(self._latest)}
+            return {**saved, "moments": self._moments, "seed": self._seed, "digest": index_digest(self._latest)}
         delivered = self.drawn - len(self.pending)
         if delivered in self._trail and min(self.pending, default=None) == delivered:
-            return {"drawn": delivered, "pending": [], "exhausted": False, "batches": [], **self._trail[delivered]}
-        return {**saved, "exhausted": self.has_run_out(), "batches": list(self.pending.values()), **self._states()}
+            saved = {"drawn": delivered, "pending": [], "exhausted": False, "batches": [], **self._trail[delivered]}
+        else:
+            saved.update(exhausted=self.has_run_out(), batches=list(self.pending.values()), **self._states())
+        spares = self.spares.batches.items() if self.spares else ()
+        return {**saved, "spares": [spare for spare in spares if spare[0] < saved["drawn"]]}
 
-    def resume(self, saved: dict[str, Any], verify: bool) -> Iterator[tuple[int, Any]]:
+    def resume(self, saved: dict[str, Any], same_rank: bool) -> Iterator[tuple[int, Any]]:
         if not saved["drawn"]:
             return self.open()
         if "batches" in saved:
             self.pending = dict(zip(saved["pending"], saved["batches"], strict=True))
-            self.drawn, self._ran_out, self._spares = saved["drawn"], saved["exhausted"], list(saved["batches"])
+            self.drawn, self._ran_out = saved["drawn"], saved["exhausted"]
+            if self.spares:
+                for spare in chain(saved.get("spares", ()) if same_rank else (), self.pending.items()):
+                    self.spares.add(*spare)
             rest = self._numbered(iter(()) if saved["exhausted"] else self._batches(saved["iterator"]))
             return chain(list(self.pending.items()), rest)
         self._seed = saved["seed"]
@@ -167,7 +158,7 @@ class Order:
                     again.append((number, index))
                 else:
                     del self.pending[number]
-        if verify and (number + 1, _digest(index)) != (saved["drawn"], saved["digest"]):
+        if same_rank and (number + 1, index_digest(index)) != (saved["drawn"], saved["digest"]):
             name = type(self.samplers[-1]).__name__
             warnings.warn(
                 f"{name} did not repeat the order that it had when the state was saved, so this epoch may repeat or "
@@ -213,14 +204,15 @@ class Order:
             seeded = copy.copy(sampler)
             seeded.generator = private
         iterator: Any = iter(seeded)
+        if sampler is not source:
+            batches = _grouped(iterator, source.batch_size, source.drop_last)
+        else:  # a batch sampler may refill one list
+            batches = (index.copy() if type(index) is list else index for index in next_only(iterator))
         if not isinstance(iterator, Generator) and is_stateful(iterator):
             self._stateful_iterator = iterator
             if iterator_state is not None:
                 iterator.load_state_dict(iterator_state)
-        if sampler is not source:
-            return _grouped(iterator, source.batch_size, source.drop_last)
-        # A batch sampler may refill one list.
-        return (index.copy() if type(index) is list else index for index in iterator)
+        return batches
 
     def _private_generator(self) -> torch.Generator:
         """The one that RandomSampler would make. Replaying its draw would race with threads that draw too."""
@@ -233,8 +225,6 @@ class Order:
         batches = self._batches() if batches is None else batches
         if (job_position() or (0, 1))[1] > 1 and self._keeps_its_place():
             batches = self._leaving_trail(batches)
-        if self._wants_spares:
-            yield from [self._count(index) for index in self._take_spares(batches)]
         yield from map(self._count, batches)
         self.exhausted = True
 
@@ -242,19 +232,9 @@ class Order:
         number = self.drawn
         self.pending[number] = self._latest = index
         self.drawn += 1
+        if self.spares:
+            self.spares.add(number, index)
         return number, index
-
-    def _take_spares(self, batches: Iterator[Any]) -> list[Any]:
-        head, size = [], 0
-        for index in batches:
-            head.append(index)
-            size += len(index) if type(index) is list else 1
-            if len(head) >= _SPARE_BATCHES or (size >= _SPARE_INDICES and len(head) >= 4):
-                break
-        else:
-            self._ran_out = True
-        self._spares = self._spares + head
-        return head
 
     def _note(self, moment: str) -> None:
         if not self._replayable:

@@ -14,7 +14,8 @@ import numpy as np
 import torch
 from torch.multiprocessing.reductions import reduce_tensor
 
-from fastdl.loader.shared import Bytes, Lender
+from fastdl.loader.buffers import Bytes
+from fastdl.loader.shared import Lender
 
 LARGE = 32 << 10  # below this, a copy through the socket costs less than a block's bookkeeping
 _PROTOCOL = 4  # 5 would deliver read-only arrays as read-only, which torch's loader does not
@@ -165,5 +166,6 @@ def _tensor(storage: torch.UntypedStorage, dtype: str, layout: Any, requires_gra
 
 
 def _array(piece: int, dtype: np.dtype[Any], shape: tuple[int, ...], transposed: bool) -> np.ndarray[Any, Any]:
+    """A copy, as under torch: a process forked later could write to shared memory."""
     array = _incoming.pieces[piece].view(dtype).reshape(shape)
-    return array.T if transposed else array
+    return (array.T if transposed else array).copy("K")

@@ -13,6 +13,7 @@ from torch.utils.data import _DatasetKind
 from fastdl.loader.fetch import DROPPED
 from fastdl.loader.ledger import Progress
 from fastdl.loader.order import Order
+from fastdl.loader.spares import Lookahead
 from fastdl.loader.state import Resumption
 
 if TYPE_CHECKING:
@@ -42,6 +43,7 @@ class _Requests:
 class Pass(Iterator[Any]):
     _progress: Progress
     _batches: Iterator[tuple[int, Any]]
+    _lookahead: Lookahead | None
 
     def __init__(self, loader: "DataLoader[Any]", arrays: bool = False) -> None:
         self._ledger = loader._fastdl.ledger
@@ -104,6 +106,16 @@ class Pass(Iterator[Any]):
                 if batch is not DROPPED:
                     return batch
 
+    def _spares_for(self, number: int) -> Iterator[Any]:
+        return self._lookahead.spares_for(number) if self._lookahead else iter(())
+
+    def _warn_of_another_stream(self) -> None:
+        warnings.warn(
+            f"{type(self._dataset).__name__} did not repeat the samples that it had given when the state was saved, so "
+            "this epoch may repeat or miss some. Give it state_dict() and load_state_dict() methods",
+            stacklevel=2,
+        )
+
     def _end(self) -> None:
         progress = self._progress
         first_time, progress.ended = not progress.ended, True
@@ -126,6 +138,9 @@ class Pass(Iterator[Any]):
         self._batches = (
             resumption.reopen(order, saved["order"]) if resumption and saved and saved["order"] else order.open()
         )
+        self._lookahead = None
+        if order.spares:
+            self._batches = self._lookahead = Lookahead(self._batches, order.spares)
         if saved:
             progress.steps, progress.position = saved["steps"], saved["position"]
         return saved

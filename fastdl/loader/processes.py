@@ -1,5 +1,6 @@
 """Worker processes, as their parent sees them."""
 
+import contextlib
 import math
 import os
 import select
@@ -54,7 +55,7 @@ class ProcessCrew:
         self._channels[worker].send((None, self._packer.pack(place), ()))
 
     def send(self, worker: int, task: Task) -> None:
-        packed = self._packer.pack((task.indices, task.spares))
+        packed = self._packer.pack(task[1:])
         self._channels[worker].send((task.number, packed, self._borrowers[worker].returns()))
 
     def receive(self, timeout: float | None) -> Reply | None:
@@ -104,7 +105,7 @@ class ProcessCrew:
         except EOFError:
             raise self._death(worker) from None
         while channel.messages:
-            number, kind, packed, seconds, failures, shipment = channel.messages.popleft()
+            number, kind, packed, states, seconds, failures, shipment = channel.messages.popleft()
             pieces = self._borrowers[worker].receive(shipment, channel.descriptors) if shipment else []
             try:
                 value, place = unpack(packed, pieces)
@@ -112,6 +113,9 @@ class ProcessCrew:
             except Exception:
                 reply = Reply(number, kind, None, seconds, failures, {})
                 reply = with_error(reply, f"while unpickling a batch from DataLoader worker process {worker}")
+            if states is not None:
+                with contextlib.suppress(Exception):
+                    reply.place.update(states=unpack(states, pieces), unsaved=False)
             self._replies.append(reply)
 
     def _death(self, worker: int) -> RuntimeError:

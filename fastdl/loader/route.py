@@ -9,10 +9,11 @@ from fastdl.collate import default_collate
 from fastdl.loader.failures import Policy
 from fastdl.loader.fetch import Recipe
 from fastdl.loader.native import Confined, native_base
-from fastdl.loader.order import nested_samplers
+from fastdl.loader.order import nested_samplers, place_keeper
 from fastdl.loader.recognise import Recognition, recognise
 from fastdl.loader.runtime import thread_count
-from fastdl.loader.tensors import tensor_gatherer
+from fastdl.loader.tensors import private_bytes, tensor_gatherer
+from fastdl.samplers import EvaluationSampler
 
 if TYPE_CHECKING:
     from fastdl.loader.dataloader import DataLoader
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 _PIPES = {data.IterDataPipe, data.MapDataPipe}
 _TENSORS = data.TensorDataset, data.Subset, data.ConcatDataset
 _THREADED_GATHER_BYTES = 1 << 20  # from here on, a gather is worth overlapping with the training step
+_MOST_COPIED_BYTES = 128 << 20  # beyond this, forking costs less time than a copy, and no memory
 
 
 class Route(NamedTuple):
@@ -58,6 +60,8 @@ def recognition_of(dataset: Any, native: bool) -> Recognition:
 def _policy(loader: "DataLoader[Any]", on_error: str) -> Policy:
     if on_error == "raise":
         return Policy("raise", False)
+    if isinstance(place_keeper(loader._index_sampler), EvaluationSampler):
+        return Policy(on_error, False)  # its ranks do not take equal steps anyway, and no sample may count twice
     sizes = [getattr(sampler, "num_replicas", 1) for sampler in nested_samplers(loader._index_sampler)]
     return Policy(on_error, any(size != 1 for size in [*sizes, (job_position() or (0, 1))[1]]))
 
@@ -89,6 +93,8 @@ def choose_route(loader: "DataLoader[Any]") -> Route:
         and (gather := tensor_gatherer(loader.dataset))
     ):
         if default and options.on_error == "raise" and not (workers and init_fn):
+            if workers and method != "thread" and private_bytes(loader) > _MOST_COPIED_BYTES:
+                return route(method, workers, loader.dataset, gather)
             large = workers and _batch_bytes(loader, gather) >= _THREADED_GATHER_BYTES
             return route("thread" if large else "deferred", workers, loader.dataset, gather)
         notes.append("Without collate_fn, worker_init_fn and on_error, these tensors would be gathered by the batch.")

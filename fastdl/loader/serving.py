@@ -1,5 +1,6 @@
 """What a worker does with its tasks, be it a process or a thread."""
 
+import contextlib
 from collections.abc import Callable
 from time import perf_counter
 from typing import Any, NamedTuple, Protocol
@@ -7,16 +8,17 @@ from typing import Any, NamedTuple, Protocol
 from torch._utils import ExceptionWrapper
 
 from fastdl.loader import randomness
-from fastdl.loader.failures import Failure
+from fastdl.loader.failures import Failure, NoStandInError
 from fastdl.loader.fetch import DROPPED, Fetcher, Recipe
 
-BATCH, ERROR, SKIPPED, END = range(4)
+BATCH, ERROR, SKIPPED, END, WANTS_SPARES = range(5)
 
 
 class Task(NamedTuple):
     number: int
     indices: Any
-    spares: Any
+    spares: list[Any]
+    is_retry: bool = False  # with all the spares that there are, after WANTS_SPARES
 
 
 class Reply(NamedTuple):
@@ -69,7 +71,7 @@ class Server:
             if self._owns_globals:
                 randomness.set_global_states(place.get("globals", {}))
             self._fetcher, self._error = Fetcher(self._recipe, place, self._owns_globals), None
-            self._news = {"opening": self._fetcher.place.opening}
+            self._news = {"opening": self._fetcher.place.opening, "diverged": self._fetcher.diverged}
         except Exception:
             self._error = ExceptionWrapper(where=self.where)  # type: ignore[no-untyped-call]
 
@@ -77,14 +79,11 @@ class Server:
         if self._error is not None:
             return Reply(task.number, ERROR, self._error, 0.0, [], {})
         started, fetcher = perf_counter(), self._fetcher
-        try:
-            value = fetcher.fetch(task.indices, task.spares)
-            kind, value = (SKIPPED, None) if value is DROPPED else (BATCH, value)
-        except Exception as error:
-            if self._is_stream and isinstance(error, StopIteration):
-                kind, value = END, None
-            else:
-                kind, value = ERROR, ExceptionWrapper(where=self.where)  # type: ignore[no-untyped-call]
+        if task.is_retry:  # it runs out of turn, so it must leave no trace in the worker's place
+            with randomness.globals_kept() if self._owns_globals else contextlib.nullcontext():
+                kind, value = self._outcome(task)
+            return Reply(task.number, kind, value, perf_counter() - started, fetcher.take_failures(), {})
+        kind, value = self._outcome(task)
         seconds = perf_counter() - started
         news, self._news = self._news, {}
         if self._is_stream or fetcher.place.keepers:
@@ -92,3 +91,14 @@ class Server:
         if self._owns_globals and (changed := self._globals.changes()):
             news["globals"] = changed
         return Reply(task.number, kind, value, seconds, fetcher.take_failures(), news)
+
+    def _outcome(self, task: Task) -> tuple[int, Any]:
+        try:
+            value = self._fetcher.fetch(task.indices, task.spares.__iter__)
+        except Exception as error:
+            if self._is_stream and isinstance(error, StopIteration):
+                return END, None
+            if isinstance(error, NoStandInError) and not (self._is_stream or task.is_retry):
+                return WANTS_SPARES, None
+            return ERROR, ExceptionWrapper(where=self.where)  # type: ignore[no-untyped-call]
+        return (SKIPPED, None) if value is DROPPED else (BATCH, value)

@@ -6,14 +6,12 @@ import os
 import tempfile
 import weakref
 from collections import deque
-from collections.abc import Callable, Iterable
-from functools import partial
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-Bytes = NDArray[np.uint8]
+from fastdl.loader.buffers import Bytes, Lease, Notice
 
 _MOST_NEW_BLOCKS = 128  # for one batch, since each travels as a file descriptor
 _MOST_KEPT = 4096  # a process can have only so many mappings, so pieces beyond these are copied out
@@ -56,17 +54,6 @@ class _Block:
         weakref.finalize(self, _libc.munmap, address, size).atexit = False
 
 
-class _Lease:
-    """The base of an array over a block. It lives exactly as long as any view of that memory."""
-
-    def __init__(self, block: _Block, nbytes: int, on_end: Callable[[], None]) -> None:
-        self.block, self._on_end = block, on_end
-        self.__array_interface__ = {"version": 3, "shape": (nbytes,), "typestr": "|u1", "data": (block.address, False)}
-
-    def __del__(self) -> None:
-        self._on_end()
-
-
 class Shipment(NamedTuple):
     """What the parent must know of the blocks under one batch."""
 
@@ -80,9 +67,9 @@ class Lender:
 
     def __init__(self) -> None:
         self._free: list[_Block] = []
-        self._ended: deque[_Block] = deque()  # leases end on any thread
-        self._leases: weakref.WeakValueDictionary[int, _Lease] = weakref.WeakValueDictionary()
-        self._lent: dict[int, _Lease] = {}
+        self._ended: deque[Notice] = deque()  # leases end on any thread
+        self._leases: weakref.WeakValueDictionary[int, Lease] = weakref.WeakValueDictionary()
+        self._lent: dict[int, Lease] = {}
         self._created: list[tuple[_Block, int]] = []
         self._pieces: list[tuple[int, int, int]] = []
         self._blocks = self._tickets = self._batches = 0
@@ -99,7 +86,7 @@ class Lender:
             block = created
         else:
             return None
-        lease = self._leases[block.address] = _Lease(block, nbytes, partial(self._ended.append, block))
+        lease = self._leases[block.address] = Lease(block, block.address, nbytes, self._ended.append, block)
         return np.asarray(lease)
 
     def lend(self, address: int, nbytes: int) -> int | None:
@@ -109,7 +96,7 @@ class Lender:
             return None
         self._tickets += 1
         self._lent[self._tickets] = lease
-        self._pieces.append((self._tickets, lease.block.number, nbytes))
+        self._pieces.append((self._tickets, lease.owner.number, nbytes))
         return len(self._pieces) - 1
 
     def ship(self) -> tuple[Shipment | None, list[int]]:
@@ -126,11 +113,11 @@ class Lender:
 
     def take_back(self, returns: Iterable[tuple[int, bool]]) -> None:
         for ticket, reusable in returns:
-            self._lent.pop(ticket).block.reusable &= reusable
+            self._lent.pop(ticket).owner.reusable &= reusable
 
     def _collect(self) -> None:
         while self._ended:
-            self._free.append(self._ended.popleft())
+            self._free.append(self._ended.popleft().subject)
             self._free[-1].last_used = self._batches
 
     def _create(self, nbytes: int) -> _Block | None:
@@ -151,7 +138,7 @@ class Lender:
         return block
 
 
-_kept: weakref.WeakSet[_Lease] = weakref.WeakSet()
+_kept: set[weakref.ref[Lease]] = set()  # a WeakSet would run Python code as each lease ends
 
 
 class Borrower:
@@ -159,7 +146,7 @@ class Borrower:
 
     def __init__(self) -> None:
         self._blocks: dict[int, _Block] = {}
-        self._returns: deque[tuple[int, bool]] = deque()
+        self._returns: deque[Notice] = deque()
 
     def receive(self, shipment: Shipment, descriptors: deque[int]) -> list[Bytes]:
         for number, size in shipment.created:
@@ -173,13 +160,14 @@ class Borrower:
         return [self._borrow(*piece) for piece in shipment.pieces]
 
     def returns(self) -> list[tuple[int, bool]]:
-        return [self._returns.popleft() for _ in range(len(self._returns))]
+        ended = [self._returns.popleft().subject for _ in range(len(self._returns))]
+        # A process forked meanwhile may still read the piece, so its block must never be written again.
+        return [(ticket, forks == _forks) for ticket, forks in ended]
 
     def _borrow(self, ticket: int, number: int, nbytes: int) -> Bytes:
-        returns, forks = self._returns, _forks
-        # A process forked meanwhile may still read the piece, so its block must never be written again.
-        lease = _Lease(self._blocks[number], nbytes, lambda: returns.append((ticket, forks == _forks)))
+        block = self._blocks[number]
+        lease = Lease(block, block.address, nbytes, self._returns.append, (ticket, _forks))
         if len(_kept) >= _MOST_KEPT:
             return np.array(lease)
-        _kept.add(lease)
+        _kept.add(weakref.ref(lease, _kept.discard))
         return np.asarray(lease)

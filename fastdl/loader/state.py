@@ -1,11 +1,12 @@
 """A loader's saved state."""
 
+import math
 import warnings
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 import torch
-from torch.utils.data import IterableDataset
+from torch.utils.data import BatchSampler, IterableDataset, RandomSampler
 
 from fastdl._machine import job_rank
 from fastdl.loader.epochs import Epoch
@@ -13,7 +14,6 @@ from fastdl.loader.order import (
     Order,
     epoch_of,
     generator_of,
-    is_one_permutation,
     nested_samplers,
     place_keeper,
     set_epochs,
@@ -57,6 +57,12 @@ def save(loader: "DataLoader[Any]") -> dict[str, Any]:
             **{name: getattr(progress, name) for name in ("steps", "position", "base_seed", "workers", "turn")},
             "places": progress.places(),
         }
+        if any(place.get("unsaved") for place in latest["places"]):
+            warnings.warn(
+                f"{type(loader.dataset).__name__}'s own state is left out, because its state_dict() raised an error or "
+                "gave something that cannot be pickled",
+                stacklevel=3,
+            )
         if finished:
             generators = _after_last_draw(generators, progress.order)
     if latest and not latest["finished"]:
@@ -90,10 +96,16 @@ def save(loader: "DataLoader[Any]") -> dict[str, Any]:
 def _after_last_draw(generators: list[torch.Generator | None], order: Order) -> list[torch.Generator | None]:
     """A loop that has its last batch goes on to exhaust the sampler, which makes RandomSampler draw again."""
     sampler = place_keeper(order.source)
-    if order.has_run_out() or not is_one_permutation(sampler) or sampler.generator is None:
+    if order.has_run_out() or type(sampler) is not RandomSampler or sampler.generator is None:
         return generators
     twin = torch.Generator(sampler.generator.device).set_state(sampler.generator.get_state())
-    torch.randperm(len(sampler), generator=twin)
+    given = order.drawn * (order.source.batch_size if type(order.source) is BatchSampler else 1)
+    size, wanted = len(sampler.data_source), sampler.num_samples
+    if sampler.replacement:  # it draws 32 at a time
+        torch.randint(size, (max(0, wanted - given - -given % 32),), generator=twin)
+    else:
+        for _ in range(wanted // size + 1 - math.ceil(given / size)):
+            torch.randperm(size, generator=twin)
     return [twin if generator is sampler.generator else generator for generator in generators]
 
 
@@ -144,7 +156,7 @@ class Resumption:
                 "state_dict; save and load a state on each rank",
                 stacklevel=2,
             )
-        batches = order.resume(saved, verify=self.same_rank)
+        batches = order.resume(saved, self.same_rank)
         self._restore_generators()
         return batches
 
@@ -168,7 +180,7 @@ def places_for(resumption: Resumption | None, is_stream: bool, workers: int) -> 
             )
         return blank
     # Another rank's generators would give this one the same augmentation.
-    dropped = set() if resumption.same_rank else {"globals", "opening"}
+    dropped = set() if resumption.same_rank else {"globals", "opening", "digest"}
     if not unfinished:
-        dropped |= {"taken", "ended", "opening"}
+        dropped |= {"taken", "raised", "digest", "ended", "opening"}
     return [{key: value for key, value in place.items() if key not in dropped} for place in places]

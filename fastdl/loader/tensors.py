@@ -1,5 +1,7 @@
 """Whole batches from a TensorDataset, without a Python object for each sample."""
 
+import copy
+import multiprocessing
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -12,9 +14,11 @@ from torch.utils.data._utils import collate as stock
 from fastdl import _core
 from fastdl.collate import default_collate
 from fastdl.collate.bridge import TORCH, is_intercepted
+from fastdl.loader.buffers import BufferPool
 
 Indices = Sequence[int] | NDArray[np.int64]
 _Tree = tuple[Any, list["_Tree"], list[int]]  # a data set, its parts, and where each part of a ConcatDataset ends
+_HUGE_PAGE_BYTES = 2 << 20  # a pool's memory has such pages, which are much quicker to fill for the first time
 
 
 def tensor_gatherer(dataset: Any) -> Callable[[Indices], list[torch.Tensor]] | None:
@@ -39,6 +43,51 @@ def tensor_gatherer(dataset: Any) -> Callable[[Indices], list[torch.Tensor]] | N
         return default_collate(fetch(listed) if fetch else [dataset[index] for index in listed])
 
     return gather
+
+
+def private_bytes(loader: Any) -> int:
+    """The size of the tensors whose later changes torch's worker processes would not see."""
+    return sum(tensor.nbytes for tensor in _private_tensors(loader).values())
+
+
+def frozen_gatherer(loader: Any) -> Callable[[Indices], list[torch.Tensor]] | None:
+    """Gathers from the loader's data set as worker processes that started now would see it."""
+    copies = {key: _copied(tensor) for key, tensor in _private_tensors(loader).items()}
+    return tensor_gatherer(_frozen(loader.dataset, copies))
+
+
+def _frozen(dataset: Any, copies: dict[int, torch.Tensor]) -> Any:
+    if isinstance(dataset, TensorDataset):
+        twin = TensorDataset()
+        twin.tensors = tuple(copies.get(id(tensor), tensor) for tensor in dataset.tensors)
+        return twin
+    if isinstance(dataset, Subset):
+        indices: Any = dataset.indices
+        indices = indices.clone() if isinstance(indices, torch.Tensor) else copy.copy(indices)
+        return Subset(_frozen(dataset.dataset, copies), indices)
+    joined: ConcatDataset[Any] = ConcatDataset([_frozen(part, copies) for part in dataset.datasets])
+    joined.cumulative_sizes = list(dataset.cumulative_sizes)
+    return joined
+
+
+def _private_tensors(loader: Any) -> dict[int, torch.Tensor]:
+    """Any start method but fork moves the tensors to shared memory."""
+    start_method = (loader.multiprocessing_context or multiprocessing).get_start_method(allow_none=True)
+    forks = (start_method or multiprocessing.get_all_start_methods()[0]) == "fork"
+    found, datasets = {}, [loader.dataset] * forks
+    while datasets:
+        dataset = datasets.pop()
+        if isinstance(dataset, TensorDataset):
+            found.update({id(tensor): tensor for tensor in dataset.tensors if not tensor.is_shared()})  # type: ignore[no-untyped-call]
+        else:
+            datasets += [dataset.dataset] if isinstance(dataset, Subset) else dataset.datasets
+    return found
+
+
+def _copied(tensor: torch.Tensor) -> torch.Tensor:
+    if tensor.nbytes < _HUGE_PAGE_BYTES or not tensor.is_contiguous():
+        return tensor.clone()
+    return BufferPool().take(tensor.nbytes).view(tensor.dtype).view(tensor.shape).copy_(tensor)
 
 
 def _tree(dataset: Any) -> _Tree | None:

@@ -1,6 +1,7 @@
 """The inside of a worker process."""
 
 import contextlib
+import multiprocessing
 import os
 import random
 import select
@@ -62,6 +63,12 @@ def _answer(channel: Channel, server: Server, packer: Packer, lender: Lender) ->
         server.begin(unpack(packed, []))
         return
     reply = server.serve(Task(number, *unpack(packed, [])))
+    # A data set's state travels apart: torch never asks for it, so it must not cost a batch if it cannot be pickled.
+    states = None
+    if reply.place.get("states"):
+        with contextlib.suppress(Exception):
+            states = packer.pack(reply.place["states"])
+        reply.place.update(states={}, unsaved=True)
     try:
         packed = packer.pack((reply.value, reply.place))
     except Exception:
@@ -69,9 +76,9 @@ def _answer(channel: Channel, server: Server, packer: Packer, lender: Lender) ->
             reply.value.exc_type = RuntimeError
         else:
             reply = with_error(reply, f"{server.where}, while pickling its batch")
-        packed = packer.pack((reply.value, {}))
+        packed = packer.pack((reply.value, reply.place))
     shipment, descriptors = lender.ship()
-    channel.send((number, reply.kind, packed, reply.seconds, reply.failures, shipment), descriptors)
+    channel.send((number, reply.kind, packed, states, reply.seconds, reply.failures, shipment), descriptors)
 
 
 def _become_worker(dataset: Any, number: int, count: int, base_seed: int) -> None:
@@ -107,6 +114,8 @@ def _watch(connection: socket.socket, parent: int) -> None:
     poller.register(connection, select.POLLHUP)
     poller.poll()
     deadline = time.monotonic() + GRACE_SECONDS
-    while os.getppid() == parent and time.monotonic() < deadline:
+    # Under forkserver, `parent` is the server. Under fork, later siblings keep the loader's process looking alive.
+    loaders_process: Any = multiprocessing.parent_process()
+    while os.getppid() == parent and loaders_process.is_alive() and time.monotonic() < deadline:
         time.sleep(0.05)
     os._exit(0)
