@@ -52,6 +52,14 @@ def below(stream: Stream, count: int) -> int:
 
 
 @subkernel
+def shuffle_head(stream: Stream, items: NDArray[np.int64], count: int) -> None:
+    """Makes the first `count` items a uniform choice among all, in uniform order."""
+    for i in range(count):
+        other = i + below(stream, len(items) - i)
+        items[i], items[other] = items[other], items[i]
+
+
+@subkernel
 def symmetric_beta(stream: Stream, shape: int) -> float:
     """Beta(shape, shape), from two sums of exponentials."""
     first = second = 0.0

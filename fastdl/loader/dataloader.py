@@ -22,6 +22,8 @@ from fastdl.loader.route import Route, choose_route, recognition_of
 from fastdl.loader.runtime import Runtime
 from fastdl.loader.state import Resumption, save
 from fastdl.samplers import EpochSampler
+from fastdl.samplers.agreement import layers
+from fastdl.samplers.rank import RankSampler
 
 Item_co = TypeVar("Item_co", covariant=True)
 _assigned_options = attrgetter(*Options._fields)
@@ -121,6 +123,10 @@ class DataLoader(torch.utils.data.DataLoader[Item_co]):
             pin_memory_device=pin_memory_device,
             in_order=in_order,
         )
+        # Lightning looks only at `sampler` to see whether a loader is sharded, and torch puts a stand-in there.
+        for layer in layers(batch_sampler):
+            if isinstance(layer, RankSampler):
+                vars(self)["sampler"] = layer
         self._fastdl = Runtime(options)
         # Lightning rebuilds a loader from these. A subclass that uses such a name for itself keeps it.
         for name, value in options._asdict().items():

@@ -43,6 +43,7 @@ def failures_in(loaded: Sequence[Any]) -> list[Failure]:
 class Policy(NamedTuple):
     on_error: str
     keep_steps: bool  # other ranks would wait for ever for a step that this one dropped
+    run: int = 0  # each run of so many samples has one identity, which a stand-in should keep
 
     def mend(
         self, indices: Sequence[Any], loaded: list[Any], load: Callable[[Any], Any], spares: Iterable[Sequence[Any]]
@@ -52,6 +53,10 @@ class Policy(NamedTuple):
         Stand-ins come from the batch itself, or else from one of `spares`. Any other index might be one that the
         sampler holds out, or have another shape.
         """
+        if self.run and self.on_error == "replace":
+            loaded = self._mended_within_runs(indices, loaded, load)
+            if not failures_in(loaded):
+                return loaded
         good = [slot for slot, sample in enumerate(loaded) if type(sample) is not Failed]
         if self.on_error == "skip" and (good or not self.keep_steps):
             return [loaded[slot] for slot in good]
@@ -62,6 +67,16 @@ class Policy(NamedTuple):
                 return [stand_ins.pop() if type(sample) is Failed else sample for sample in loaded]
         name, error = failures_in(loaded)[0]
         raise NoStandInError(f"on_error={self.on_error!r} found no sample that loads, to stand in for {name}: {error}")
+
+    def _mended_within_runs(self, indices: Sequence[Any], loaded: list[Any], load: Callable[[Any], Any]) -> list[Any]:
+        mended = loaded.copy()
+        for start in range(0, len(loaded), self.run):
+            slots = range(len(loaded))[start : start + self.run]
+            bad = [slot for slot in slots if type(loaded[slot]) is Failed]
+            donors = deque(indices[slot] for slot in slots if slot not in bad)
+            for slot, sample in zip(bad, _load_from(donors, len(bad), load), strict=False):
+                mended[slot] = sample
+        return mended
 
 
 def _load_from(donors: deque[Any], count: int, load: Callable[[Any], Any]) -> list[Any]:

@@ -13,7 +13,8 @@ from fastdl.loader.order import nested_samplers, place_keeper
 from fastdl.loader.recognise import Recognition, recognise
 from fastdl.loader.runtime import thread_count
 from fastdl.loader.tensors import private_bytes, tensor_gatherer
-from fastdl.samplers import EvaluationSampler
+from fastdl.samplers import EvaluationSampler, InferenceSampler
+from fastdl.samplers.rounds import RoundSampler
 
 if TYPE_CHECKING:
     from fastdl.loader.dataloader import DataLoader
@@ -60,10 +61,12 @@ def recognition_of(dataset: Any, native: bool) -> Recognition:
 def _policy(loader: "DataLoader[Any]", on_error: str) -> Policy:
     if on_error == "raise":
         return Policy("raise", False)
-    if isinstance(place_keeper(loader._index_sampler), EvaluationSampler):
+    keeper = place_keeper(loader._index_sampler)
+    if isinstance(keeper, EvaluationSampler | InferenceSampler):
         return Policy(on_error, False)  # its ranks do not take equal steps anyway, and no sample may count twice
     sizes = [getattr(sampler, "num_replicas", 1) for sampler in nested_samplers(loader._index_sampler)]
-    return Policy(on_error, any(size != 1 for size in [*sizes, (job_position() or (0, 1))[1]]))
+    run = getattr(keeper, "k", 0) if isinstance(keeper, RoundSampler) else 0
+    return Policy(on_error, any(size != 1 for size in [*sizes, (job_position() or (0, 1))[1]]), run)
 
 
 def choose_route(loader: "DataLoader[Any]") -> Route:

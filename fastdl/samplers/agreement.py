@@ -78,13 +78,22 @@ def _comparable(item: Any) -> Any:
     return item if isinstance(item, str) else None
 
 
+def _store_key(name: str) -> str:
+    return f"fastdl/{os.environ.get('TORCHELASTIC_RESTART_COUNT', 0)}/{name}"
+
+
+def job_seed(own: int) -> int:
+    """The first seed that rank 0 of the process group gave here. Other ranks wait for it; it waits for none."""
+    store, key = dist.distributed_c10d._get_default_store(), _store_key("seed")
+    return int(store.compare_set(key, "", str(own)) if dist.get_rank() == 0 else store.get(key))
+
+
 def ranks_agree(name: str, items: list[Any], num_replicas: int) -> bool:
     """False if another rank has posted other `items` under `name`. It never waits: that rank may not come."""
     if not in_process_group() or not 1 < num_replicas == dist.get_world_size():
         return True
-    key = f"fastdl/{os.environ.get('TORCHELASTIC_RESTART_COUNT', 0)}/{name}"
     digest = hashlib.sha256(repr(_comparable(items)).encode()).hexdigest()
     try:
-        return dist.distributed_c10d._get_default_store().compare_set(key, "", digest) == digest.encode()
+        return dist.distributed_c10d._get_default_store().compare_set(_store_key(name), "", digest) == digest.encode()
     except RuntimeError:  # the store went with a rank that has finished
         return True

@@ -32,20 +32,24 @@ class RankSampler(DistributedSampler[Any]):
     def num_replicas(self) -> int:  # type: ignore[override]
         return (self._place or job_position() or (0, 1))[1]
 
-    def _refuse_second_sharding(self) -> None:
+    def _sharding_caller(self) -> Any:
         """Accelerate shards whatever it prepares, and tells a sampler nothing: only the call stack shows it."""
         accelerate = sys.modules.get("accelerate.data_loader")
         frame = inspect.currentframe() if accelerate and self.num_replicas > 1 else None
         while frame := frame and frame.f_back:
             if frame.f_globals is not vars(accelerate):
                 continue
-            caller = frame.f_locals.get("self")
-            if type(caller).__name__ == "DataLoaderDispatcher":
-                caller = caller.state  # type: ignore[union-attr]
-            elif type(caller).__name__ != "BatchSamplerShard":
-                continue
-            if caller.num_processes > 1:  # type: ignore[union-attr]
-                raise RuntimeError(
-                    f"Accelerate would shard this {type(self).__name__} a second time, and so lose samples. "
-                    "Do not pass its loader to prepare(), or give prepare() a loader with an unsharded sampler"
-                )
+            caller: Any = frame.f_locals.get("self")
+            kind = type(caller).__name__
+            if kind == "DataLoaderDispatcher" and caller.state.num_processes > 1:
+                return caller
+            if kind == "BatchSamplerShard" and caller.num_processes > 1:
+                return caller
+        return None
+
+    def _refuse_second_sharding(self) -> None:
+        if self._sharding_caller() is not None:
+            raise RuntimeError(
+                f"Accelerate would shard this {type(self).__name__} a second time, and so lose samples. "
+                "Do not pass its loader to prepare(), or give prepare() a loader with an unsharded sampler"
+            )

@@ -83,7 +83,7 @@ def test_ranks_that_disagree_are_caught(reports, seeding):
     assert len(errors) == 1 and "another order" in errors[0]
 
 
-@pytest.mark.parametrize("name", names(None, "torch", "create_dataloader", "sampler"))
+@pytest.mark.parametrize("name", names(None, "torch", "create_dataloader", "sampler", "batch sampler"))
 def test_lightning(reports, seeding, name):
     case = CASES[name]
     # Lightning shuffles whatever it shards for training.
@@ -91,8 +91,7 @@ def test_lightning(reports, seeding, name):
 
 
 @pytest.mark.parametrize("name", names("batch sampler"))
-def test_lightning_must_be_told_to_leave_batch_samplers(reports, seeding, name):
-    check_refused(reports("lightning", seeding, name), "use_distributed_sampler=False")
+def test_lightning_without_its_sharding(reports, seeding, name):
     check(reports("lightning", seeding, f"{name}, left alone"), CASES[name])
 
 
