@@ -87,12 +87,12 @@ def in_turn(blocks: Sequence[Block]) -> Block:
     return Block([row for block in blocks for row in block.rows], sum(block.stages for block in blocks))
 
 
-def _draw(low: float, high: float, bins: int = 0, signed: bool = False, base: float = 0) -> Block:
+def draw(low: float, high: float, bins: int = 0, signed: bool = False, base: float = 0) -> Block:
     return Block(step(Step.DRAW, low, high, bins, signed, base).rows)
 
 
-def _adjust(kind: int, low: float = 0, high: float | None = None) -> Block:
-    return _draw(low, low if high is None else high).then(step(Step.ADJUST, kind, _BIAS))
+def adjust(kind: int, low: float = 0, high: float | None = None) -> Block:
+    return draw(low, low if high is None else high).then(step(Step.ADJUST, kind, _BIAS))
 
 
 def mode_name(interpolation: Any) -> str:
@@ -212,7 +212,7 @@ def _random_crop(t: Any, pixels: Pixels) -> Result:
 
 def _rotation(t: Any, pixels: Pixels) -> Result:
     _only_on_pillow(pixels, "rotates")
-    block = _draw(*t.degrees).then(step(Step.ROTATE, *_warp_style(t, pixels), *_centre(t), bool(t.expand)))
+    block = draw(*t.degrees).then(step(Step.ROTATE, *_warp_style(t, pixels), *_centre(t), bool(t.expand)))
     return block, pixels._replace(size=None) if t.expand else pixels
 
 
@@ -234,14 +234,14 @@ def _colour_jitter(t: Any, pixels: Pixels) -> Result:
         _core.SATURATION: t.saturation,
         _core.HUE: t.hue,
     }
-    blocks = [_adjust(kind, *limits) for kind, limits in ranges.items() if limits is not None]
+    blocks = [adjust(kind, *limits) for kind, limits in ranges.items() if limits is not None]
     return one_of([in_turn(order) for order in itertools.permutations(blocks)]), pixels
 
 
 def _grayscale(t: Any, pixels: Pixels) -> Result:
     if t.num_output_channels not in (1, 3):
         raise NotNative("it needs 1 or 3 channels")
-    return _adjust(_core.SATURATION), pixels._replace(channels=t.num_output_channels)
+    return adjust(_core.SATURATION), pixels._replace(channels=t.num_output_channels)
 
 
 def _random_apply(t: Any, pixels: Pixels) -> Result:
@@ -301,22 +301,22 @@ def _is_stock_entry(name: str, entry: Any, ranges: dict[str, Any]) -> bool:
 def _operation(name: str, ranges: dict[str, Any], bins: int, level: int | None, style: tuple[int, int]) -> Block:
     """`level` is the magnitude's bin, or None for any."""
     if name == "Identity" or name in _FIXED:
-        return _adjust(_FIXED[name]) if name in _FIXED else NOTHING
+        return adjust(_FIXED[name]) if name in _FIXED else NOTHING
     family = _family(name)
     low, high = ranges[family]
     if level is not None:
         low = high = float(torch.linspace(low, high, bins, device="cpu")[level])
     if family in ("Posterize", "Solarize"):
-        return _draw(low, high, bins).then(
+        return draw(low, high, bins).then(
             step(Step.ADJUST, _core.POSTERIZE if family == "Posterize" else _core.SOLARIZE)
         )
     if family == "Factor":
-        return _draw(low, high, bins, True, 1).then(step(Step.ADJUST, _FACTORS[name], _BIAS))
+        return draw(low, high, bins, True, 1).then(step(Step.ADJUST, _FACTORS[name], _BIAS))
     if family == "Rotate":
         action = step(Step.ROTATE, *style, math.nan, math.nan)
     else:
         action = step(Step.SHEAR if family == "Shear" else Step.SHIFT, *style, name[-1] == "Y", ranges is _USUAL)
-    return _draw(low, high, bins, True).then(action)
+    return draw(low, high, bins, True).then(action)
 
 
 def _auto_augment(t: Any, pixels: Pixels) -> Result:
@@ -353,13 +353,13 @@ TRANSLATORS: dict[str | None, Callable[[Any, Pixels], Result]] = {
     "RandomAffine": _affine,
     "ColorJitter": _colour_jitter,
     "Grayscale": _grayscale,
-    "RandomGrayscale": _by_chance(lambda t: _adjust(_core.SATURATION)),
-    "RandomInvert": _by_chance(lambda t: _adjust(_core.SOLARIZE)),
-    "RandomSolarize": _by_chance(lambda t: _adjust(_core.SOLARIZE, t.threshold)),
-    "RandomPosterize": _by_chance(lambda t: _adjust(_core.POSTERIZE, range(9).index(t.bits))),
-    "RandomAutocontrast": _by_chance(lambda t: _adjust(_core.AUTOCONTRAST)),
-    "RandomEqualize": _by_chance(lambda t: _adjust(_core.EQUALIZE)),
-    "RandomAdjustSharpness": _by_chance(lambda t: _adjust(_core.SHARPNESS, t.sharpness_factor)),
+    "RandomGrayscale": _by_chance(lambda t: adjust(_core.SATURATION)),
+    "RandomInvert": _by_chance(lambda t: adjust(_core.SOLARIZE)),
+    "RandomSolarize": _by_chance(lambda t: adjust(_core.SOLARIZE, t.threshold)),
+    "RandomPosterize": _by_chance(lambda t: adjust(_core.POSTERIZE, range(9).index(t.bits))),
+    "RandomAutocontrast": _by_chance(lambda t: adjust(_core.AUTOCONTRAST)),
+    "RandomEqualize": _by_chance(lambda t: adjust(_core.EQUALIZE)),
+    "RandomAdjustSharpness": _by_chance(lambda t: adjust(_core.SHARPNESS, t.sharpness_factor)),
     "RandomApply": _random_apply,
     "AutoAugment": _auto_augment,
     "RandAugment": lambda t, pixels: (in_turn([_any_operation(t, pixels, _USUAL, t.magnitude)] * t.num_ops), pixels),

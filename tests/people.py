@@ -1,0 +1,22 @@
+"""Small re-identification data sets."""
+
+from helpers import settle, texture
+from PIL import Image
+
+PIDS = 2, 10, 7, 1, 33, 4, 5, 6  # of the training set; identity n of them has 3 + n images
+
+
+def write_market(root):
+    """Training has 52 images, the query 6, and the gallery 14 and a junk one."""
+    names = {
+        "bounding_box_train": [(pid, i) for n, pid in enumerate(PIDS) for i in range(3 + n)],
+        "query": [(pid, 0) for pid in range(100, 106)],
+        "bounding_box_test": [(-1, 0), *((pid, i) for pid in (0, *range(100, 106)) for i in (1, 2))],
+    }
+    for split, files in names.items():
+        (folder := root / "Market-1501-v15.09.15" / split).mkdir(parents=True)
+        for pid, i in files:
+            name = f"{pid if pid < 0 else format(pid, '04')}_c{1 + i % 3}s1_{i:06}_00.jpg"
+            Image.fromarray(texture(64, 128, 20 * abs(pid) + i)).save(folder / name)
+    settle()
+    return root
