@@ -1,11 +1,13 @@
 """Data for the benchmarks, and the table of ratios that ends a run."""
 
+import itertools
 import os
 import shutil
 from collections import defaultdict
 from pathlib import Path
 
 import pytest
+from PIL import Image
 
 from fastdl._machine import usable_cores
 from fastdl.cli.synthetic import write_dataset
@@ -45,15 +47,38 @@ def photos(request, scratch):
     for number in range(count):
         original = number * len(source) // count
         image = Path(source.im_files[original])
-        shutil.copyfile(image, images / f"{number:06}{image.suffix}")
+        content = image.read_bytes()
+        if content.startswith(b"\xff\xd8"):  # a comment, so that no cache can take two copies for one file
+            content = content[:2] + b"\xff\xfe\x00\x08" + f"{number:06}".encode()[-6:] + content[2:]
+        (images / f"{number:06}{image.suffix}").write_bytes(content)
         if os.path.exists(source.label_files[original]):
             shutil.copyfile(source.label_files[original], labels / f"{number:06}.txt")
     return images
 
 
 @pytest.fixture(scope="session")
-def camera_photos(scratch):
-    return write_dataset(scratch / "camera", 32, [(4032, 3024), (4032, 3024), (3024, 4032)], camera=True)
+def subsampled_photos(scratch, photos):
+    """The same pictures with 4:2:0 chroma, as cameras and most tools save them."""
+    shutil.copytree(
+        photos.parents[1], scratch / "subsampled", ignore=shutil.ignore_patterns("*.cache", "*.tar", "*.beton")
+    )
+    for path in (images := scratch / "subsampled/images/train").iterdir():
+        Image.open(path).convert("RGB").save(path, quality=90, subsampling="4:2:0")
+    return images
+
+
+@pytest.fixture(scope="session")
+def camera_photos(scratch, photos):
+    """12-megapixel 4:2:0 files. Each is a grid of photographs, enlarged to about the detail of a phone's."""
+    images = write_dataset(scratch / "camera", 160, [(32, 32)])
+    parts = itertools.cycle(sorted(photos.iterdir()))
+    for number, path in enumerate(sorted(images.iterdir())):
+        if number % 10 == 0:
+            sheet = Image.new("RGB", (3024, 4032) if number % 30 else (4032, 3024))
+            for corner in itertools.product(range(0, sheet.width, 1008), range(0, sheet.height, 1008)):
+                sheet.paste(Image.open(next(parts)).resize((1008, 1008)), corner)
+        sheet.save(path, quality=92, subsampling="4:2:0", comment=path.name)
+    return images
 
 
 @pytest.fixture(scope="session")

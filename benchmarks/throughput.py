@@ -1,9 +1,14 @@
 """Times an endless stream of batches."""
 
+import collections
 import gc
 import itertools
 import statistics
 import time
+
+import pytest
+
+from fastdl import _core
 
 ROUNDS = 5
 
@@ -21,3 +26,22 @@ def measure(benchmark, stream, batches):
 
     benchmark.pedantic(one_round, rounds=ROUNDS, warmup_rounds=2)
     return statistics.median(rates[-ROUNDS:])
+
+
+def measure_loader(request, loader, batches, wrap=iter):
+    """Reports a loader's steady rate, which for fastdl is that from the fourth epoch on."""
+    case, contender = (request.node.callspec.params[name] for name in ("case", "contender"))
+    benchmark, report = map(request.getfixturevalue, ("benchmark", "report"))
+    if "AVX2" in contender:
+        if "avx2" not in _core.instruction_sets()[1:]:
+            pytest.skip("AVX2 is not this CPU's second best")
+        request.getfixturevalue("monkeypatch").setenv("FASTDL_SIMD", "avx2")
+    for _ in range(3 * contender.startswith("fastdl")):
+        collections.deque(loader, 0)
+    if contender == "fastdl":
+        loader.stats(reset=True)
+    benchmark.group = case
+    stream = wrap(itertools.chain.from_iterable(itertools.repeat(loader)))
+    report(case, contender, measure(benchmark, stream, batches), "samples/s")
+    if contender == "fastdl" and (stats := loader.stats()).decoding:
+        report(case, contender, 100 * stats.decoding / (stats.reading + stats.decoding + stats.rendering), "% decoding")

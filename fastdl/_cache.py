@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastdl._cache_space import entry_stem, locked, make_room
+from fastdl._cache_space import entry_stem, locked, note_growth
 
 
 class CacheEntry:
@@ -36,5 +36,5 @@ class CacheEntry:
         with contextlib.suppress(OSError), tempfile.TemporaryDirectory(**place) as folder:
             draft = Path(folder, self.path.name)
             np.savez(draft, *arrays)
-            make_room()
+            note_growth(draft.stat().st_size)
             draft.replace(self.path)

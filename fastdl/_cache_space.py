@@ -3,6 +3,7 @@
 import contextlib
 import fcntl
 import hashlib
+import math
 import os
 import re
 import shutil
@@ -108,3 +109,15 @@ def make_room(wanted: int = 0) -> int:
     except OSError:
         return 0
     return max(0, min(room, disk.free - min(int(disk.total * _DISK_LEFT_FREE), 20 * _UNITS["G"])))
+
+
+_unaccounted = math.inf
+
+
+def note_growth(count: int) -> None:
+    """Makes room after a process's first entry, and then now and again, since that lists the whole folder."""
+    global _unaccounted
+    _unaccounted += count
+    if _unaccounted > folder_bound() / 100:
+        _unaccounted = 0
+        make_room()
