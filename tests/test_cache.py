@@ -18,6 +18,7 @@ from fastdl._machine import memory_bytes
 from fastdl.detection import LoadImagesAndLabels, create_dataloader
 from fastdl.images.plan import Plan
 from fastdl.images.render import Rendering, render_array
+from fastdl.reid import build_reid_test_loader
 
 
 @pytest.fixture(autouse=True)
@@ -53,7 +54,14 @@ def classification(path, cache):
     return fastdl.DataLoader(dataset, 5, shuffle=True, seed=3)
 
 
+def reidentification(path, cache):
+    items = [(file, number % 4, 0) for number, file in enumerate(sorted(path.iterdir()))]
+    pairs = lambda batch: (torch.stack([item["images"] for item in batch]), torch.zeros(1))  # noqa: E731
+    return build_reid_test_loader(items, 5, 1, cache=cache, size_test=(32, 16), collate_fn=pairs)[0]
+
+
 PIPELINES = {
+    "re-ID": reidentification,
     "mosaic": detection,
     "batch partners": lambda path, cache: detection(path, cache, mosaic_partners="batch"),
     "rect": lambda path, cache: detection(path, cache, augment=False, rect=True, pad=0.5),

@@ -12,6 +12,7 @@ import torch
 
 from fastdl._arguments import positive
 from fastdl._keys import derive_key
+from fastdl.images.cache import CacheChoice
 from fastdl.loader import DataLoader
 from fastdl.loader.native import native_base
 from fastdl.reid import comm
@@ -55,6 +56,7 @@ class Edition:
         sampler: Any = None,
         total_batch_size: int | None = None,
         num_instances: int | None = None,
+        cache: CacheChoice = None,
         **keywords: Any,
     ) -> DataLoader[Any]:
         """An endless loader, from a config, from a data set in its place, or from keywords, which override a config.
@@ -71,7 +73,7 @@ class Edition:
         else:
             _refuse_unused("train_set", names=names, root=root, **options)
             train_set = train_set.train if isinstance(train_set, ImageDataset) else train_set
-        train_set = self._loadable(train_set, cfg, transforms, input_options, is_train=True)
+        train_set = self._loadable(train_set, cfg, transforms, input_options, cache, is_train=True)
 
         if total_batch_size is None and isinstance(sampler, GroupSampler):
             total_batch_size = sampler.p * sampler.k * comm.get_world_size()
@@ -90,7 +92,7 @@ class Edition:
         """A loader over query and then gallery, and the number of queries.
 
         The forms are `(cfg, dataset_name)`, `(test_set, test_batch_size, num_query, num_workers)`, and keywords alone.
-        Those include `root` and `transforms`. Any others go where `build_reid_train_loader` sends them.
+        Those include `root`, `transforms` and `cache`. Others go where `build_reid_train_loader` sends them.
         """
         if isinstance(cfg, str):
             cfg, positional = None, (cfg, *positional)
@@ -109,6 +111,7 @@ class Edition:
         transforms: Callable[[Any], Any] | None = None,
         test_batch_size: int | None = None,
         num_query: int | None = None,
+        cache: CacheChoice = None,
         **keywords: Any,
     ) -> tuple[DataLoader[Any], int]:
         cfg, test_set = _config_or_data(cfg, test_set, "test_set")
@@ -125,7 +128,7 @@ class Edition:
         if hasattr(test_set, "query") and hasattr(test_set, "gallery"):
             _refuse_unused("a data set that lists its queries", num_query=num_query)
             test_set, num_query = [*test_set.query, *test_set.gallery], len(test_set.query)
-        test_set = self._loadable(test_set, cfg, transforms, input_options, is_train=False)
+        test_set = self._loadable(test_set, cfg, transforms, input_options, cache, is_train=False)
         if (num_query := num_query or 0) not in range(len(test_set) + 1):
             raise ValueError(f"num_query must be from 0 to the {len(test_set)} images of test_set, not {num_query!r}")
         size = _rank_share(cfg, "TEST", "test_batch_size", test_batch_size)
@@ -169,18 +172,22 @@ class Edition:
             seen |= pids
         return items
 
-    def _loadable(self, data: Any, cfg: Any, transforms: Any, input_options: dict[str, Any], is_train: bool) -> Any:
+    def _loadable(
+        self, data: Any, cfg: Any, transforms: Any, input_options: dict[str, Any], cache: CacheChoice, is_train: bool
+    ) -> Any:
         """A list of items becomes a data set. Anything else is one already."""
         if not len(data):
             raise ValueError(f"there are no {'training' if is_train else 'test'} images")
         if not isinstance(data, list | tuple):
-            _refuse_unused("a data set, which has its own transform", transforms=transforms, **input_options)
+            _refuse_unused(
+                "a data set, which has its own transform and cache", transforms=transforms, cache=cache, **input_options
+            )
             return data
         if transforms is None:
             transforms = self.build_transforms(cfg, is_train, **input_options)
         else:
             _refuse_unused("transforms", **input_options)
-        return self.dataset(data, transforms, relabel=is_train)
+        return self.dataset(data, transforms, relabel=is_train, cache=cache)
 
     def _sampler(self, cfg: Any, name: str | None, train_set: Any, size: int, k: int | None, seed: int | None) -> Any:
         settings = Settings(cfg, "DATALOADER", self.loader_keys)

@@ -9,6 +9,7 @@ import torch
 from PIL import Image
 
 from fastdl.collate import default_collate
+from fastdl.images.cache import CacheChoice, cache_for, cache_notes, cache_of
 from fastdl.images.file_batch import FileBatch
 from fastdl.images.folder import has_stock_items
 from fastdl.images.program import program_for
@@ -30,13 +31,20 @@ class CommDataset(NativeDataset[dict[str, Any]]):
     _keys = "images", "targets", "camids", "img_paths"
 
     def __init__(
-        self, img_items: Sequence[Sequence[Any]], transform: Callable[[Any], Any] | None = None, relabel: bool = True
+        self,
+        img_items: Sequence[Sequence[Any]],
+        transform: Callable[[Any], Any] | None = None,
+        relabel: bool = True,
+        *,
+        cache: CacheChoice = None,
     ) -> None:
         self.img_items, self.transform, self.relabel = img_items, transform, relabel
         try:
             self.pids, self.cams = (self._in_label_order(map(itemgetter(field), img_items)) for field in (1, 2))
         except (TypeError, LookupError) as error:
             raise TypeError(f"img_items must be a list of (path, pid, camid): {error}") from error
+        # The first path and the count tell one list from another well enough, since entries name their files.
+        self.cache = cache_for(cache, (str(img_items[0][0]), len(img_items)) if len(img_items) else None)
         self.pid_dict = {pid: number for number, pid in enumerate(self.pids)}
         self.cam_dict = {camid: number for number, camid in enumerate(self.cams)}
 
@@ -75,6 +83,9 @@ class CommDataset(NativeDataset[dict[str, Any]]):
     def _plan(self, indices: Sequence[int], key: int, position: int, among: Sequence[int] | None = None) -> FileBatch:
         return _Batch(self, indices, key, position)
 
+    def _notes(self) -> list[str]:
+        return cache_notes(self)
+
     def _is_stock(self) -> bool:
         return has_stock_items(self) and not program_for(self.transform).rest
 
@@ -83,7 +94,9 @@ class _Batch(FileBatch):
     def __init__(self, dataset: CommDataset, indices: Sequence[int], key: int, position: int) -> None:
         self._keys, self._columns = dataset._keys, dataset._columns(indices)
         programs = [program_for(dataset.transform)] * len(indices)
-        super().__init__(programs, tuple(self._columns[-1]), key, position, upright=True)
+        super().__init__(
+            programs, tuple(self._columns[-1]), key, position, upright=True, caches=[cache_of(dataset)] * len(indices)
+        )
 
     def collated(self, memory: torch.Tensor) -> dict[str, Any] | None:
         if not self._only_rendered():
