@@ -237,7 +237,7 @@ def test_batch_partners_are_three_other_images_of_the_batch(small):
 
 def test_batch_partners_are_decoded_once_and_alike_on_any_number_of_threads(tmp_path, monkeypatch):
     for number in range(6):
-        write_pair(tmp_path, f"{number}.png", texture(70, 50, number), "0 .5 .5 .4 .4")
+        write_pair(tmp_path, f"{number}.bmp", texture(70, 50, number), "0 .5 .5 .4 .4")
     alone = epochs(detection(tmp_path / "images", None, mosaic_partners="batch", workers=0))
     assert same_batches(epochs(detection(tmp_path / "images", None, mosaic_partners="batch", workers=2)), alone)
     decoded, decode = [], fastdl.images.render.decode_upright

@@ -32,6 +32,7 @@ PixelArray decode_in_python(py::handle decode, const std::string& path) {
     } catch (py::error_already_set& error) {
         // On the main thread Ctrl-C can land in the decoder; it is no fault of the file's.
         if (error.matches(PyExc_KeyboardInterrupt)) PyErr_SetInterrupt();
+        if (error.matches(PyExc_MemoryError)) throw std::bad_alloc();
         throw BadFile(py::bytes(py::str(error.value()).attr("encode")("utf-8", "replace")));
     }
 }
@@ -109,10 +110,12 @@ std::pair<Recipe, Output> read_recipe(py::handle given) {
 // `sizes` has each slot's (height, width).
 std::shared_ptr<RenderJob> deferred_job(const py::tuple& recipes, const std::vector<std::pair<int, int>>& sizes, int64_t key,
                                         int64_t position, bool upright, const py::tuple& inputs, const py::tuple& caches,
-                                        Array<uint8_t> memory, const std::string& instruction_set, const py::function& decode_other) {
+                                        Array<uint8_t> memory, const std::string& instruction_set, const py::function& decode_other,
+                                        long long most_pixels) {
     if (recipes.size() != inputs.size() || sizes.size() != inputs.size()) throw py::value_error("each input needs a recipe and a size");
     OrderBuilder builder(inputs, caches, memory, instruction_set, decode_other, recipes);
     builder.order.key = key, builder.order.position = position, builder.order.upright = upright;
+    builder.order.most_pixels = most_pixels;
     std::pair<Recipe, Output> recipe;
     for (size_t i = 0; i < sizes.size(); ++i) {
         if (i == 0 || !recipes[i].is(recipes[i - 1])) recipe = read_recipe(recipes[i]);
@@ -168,7 +171,7 @@ void bind_jobs(py::module_& module) {
                py::arg("inputs"), py::arg("caches"), exact("memory"), py::arg("instruction_set"), py::arg("decode_other"));
     module.def("deferred_job", &deferred_job, py::arg("recipes"), py::arg("sizes"), py::arg("key"), py::arg("position"),
                py::arg("upright"), py::arg("inputs"), py::arg("caches"), exact("memory"), py::arg("instruction_set"),
-               py::arg("decode_other"));
+               py::arg("decode_other"), py::arg("most_pixels") = MAX_PIXELS);
     module.def("planned_size", &planned_size);
 
     py::class_<WorkQueue, std::shared_ptr<WorkQueue>>(module, "WorkQueue")

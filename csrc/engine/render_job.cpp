@@ -31,6 +31,8 @@ void RenderJob::run(int sample, Workspace& workspace) {
     try {
         try {
             attempt(false);
+        } catch (const RefusedFile&) {
+            throw;
         } catch (const BadFile& bad) {
             if (!order_.samples[sample].recipe.planner || bad.error) throw;
             attempt(true);

@@ -1,5 +1,7 @@
 #include "engine/sample_sources.h"
 
+#include "png/small_png.h"
+
 namespace fastdl {
 namespace {
 
@@ -12,6 +14,11 @@ View view_of(const PixelArray& array, Rect area, const Kernels& kernels, Buffer&
     for (int y = 0; y < height(area); ++y)
         kernels.load_triples(corner + y * array.row_stride, width(area), array.bgr, pixels + y * stride);
     return {pixels, stride, area};
+}
+
+PixelArray array_of(PngImage image) {
+    const auto owner = std::make_shared<PngImage>(std::move(image));
+    return {reinterpret_cast<const uint8_t*>(owner->pixels.data()), {owner->width, owner->height}, 4, false, 4LL * owner->width, owner};
 }
 
 View copied(const View& view, Buffer& buffer) {
@@ -110,7 +117,12 @@ void SampleSources::fetch(Slot& slot) {
         const bool ordinary = slot.file.fetch(*file);
         if (!order_->upright) slot.file.ignore_orientation();
         count_read(watch_.lap(), file->size(), spent);
-        if (ordinary) return;
+        if (ordinary && 1LL * slot.file.size().width * slot.file.size().height <= order_->most_pixels) return;
+        if (auto png = ordinary ? std::nullopt : decode_small_png(*file, order_->most_pixels)) {
+            slot.array = array_of(std::move(*png));
+            spent.decode += watch_.lap();
+            return;
+        }
     }
     slot.array = order_->decode_other(given.path);
     spent.decode += watch_.lap();

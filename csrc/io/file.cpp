@@ -47,8 +47,8 @@ File::File(const std::string& path, size_t max_size) {
     if (descriptor_ < 0) throw system_failure(errno);
     try {
         if (fstat(descriptor_, &status_) != 0) throw system_failure(errno);
-        if (!S_ISREG(status_.st_mode)) throw BadFile("not a regular file");
-        if (size() > max_size) throw BadFile("larger than the limit of " + std::to_string(max_size >> 20) + " MiB");
+        if (!S_ISREG(status_.st_mode)) throw RefusedFile("not a regular file");
+        if (size() > max_size) throw RefusedFile("larger than the limit of " + std::to_string(max_size >> 20) + " MiB");
         stamp_ = make_stamp(status_);
     } catch (...) {
         close(descriptor_);

@@ -15,6 +15,11 @@ struct BadFile : std::runtime_error {
     int error;  // errno, if the system refused the file
 };
 
+// One that no other decoder may try, since it would hang or take too long.
+struct RefusedFile : BadFile {
+    using BadFile::BadFile;
+};
+
 // Identifies one version of one file.
 struct Stamp {
     uint64_t hash = 0;  // never 0 for a file that exists

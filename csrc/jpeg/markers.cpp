@@ -120,7 +120,7 @@ bool check_scans(ByteSpan bytes, const JpegHeader& header) {
     for (size_t at = header.first_scan; next_segment(bytes, at, segment);) {
         if (segment.marker == EOI) return true;
         if (segment.marker != SOS) continue;
-        if (++scans > MAX_SCANS) throw BadFile("more than the limit of " + std::to_string(MAX_SCANS) + " JPEG scans");
+        if (++scans > MAX_SCANS) throw RefusedFile("more than the limit of " + std::to_string(MAX_SCANS) + " JPEG scans");
         const uint8_t* p = segment.body.data;
         if (segment.body.size < 4 || segment.body.size < 4 + 2 * size_t(p[0]))
             throw BadFile("damaged JPEG: a scan header is invalid");

@@ -85,6 +85,7 @@ bool TurboDecoder::decode(ByteSpan jpeg, int reduction, Rect area, Pixel* out, i
         if (status == 0) return;
         const char* message = api.error(handle_);
         if (std::strstr(message, "remature end")) throw BadFile("the JPEG is cut short");
+        if (std::strstr(message, "Insufficient memory")) throw std::bad_alloc();
         if (!harmless(message, jpeg)) throw BadFile(std::string("damaged JPEG: ") + message);
         quiet = false;
     };

@@ -20,7 +20,7 @@ class Adopted(StandIn, NativeDataset[Any]):
         return self.__getitems__([index])[0]
 
     def __getitems__(self, indices: Sequence[int]) -> list[Any]:
-        if len(indices) and all(map(engine_helps, leaves(self._source))):
+        if len(indices) and all(has_stock_items(folder) and engine_helps(folder) for folder in leaves(self._source)):
             return self._load(indices)
         return [self._source[index] for index in indices]
 

@@ -10,12 +10,14 @@ from fastdl import _core
 from fastdl.images.cache import ImageCache
 from fastdl.images.program import Program
 from fastdl.images.render import Deferred, Rendering
-from fastdl.images.sources import stored_sizes, upright_sizes
+from fastdl.images.sources import pillow_pixel_limit, stored_sizes, upright_sizes
 from fastdl.loader.native import PlannedBatch, Samples
 
 
 class FileBatch(PlannedBatch):
     """The samples are planned later, each by the thread that has read its file."""
+
+    _scaled: Sequence[Any] = ()  # the files whose 16-bit grey is scaled, though they are read as stored
 
     def __init__(
         self,
@@ -27,7 +29,7 @@ class FileBatch(PlannedBatch):
         caches: Sequence[ImageCache | None] = (),
     ) -> None:
         self._programs, self._paths, self.count = programs, paths, len(paths)
-        self._caches = caches
+        self._caches, self._limit = caches, pillow_pixel_limit()
         recipes = tuple([program.recipe for program in programs])
         sizes: list[Any] = [program.pixels.size for program in programs]
         if None in sizes:
@@ -49,12 +51,13 @@ class FileBatch(PlannedBatch):
     def has_same_pixels(self, other: PlannedBatch) -> bool:
         return (
             isinstance(other, FileBatch)
-            and (self._programs, self._paths) == (other._programs, other._paths)
+            and (self._programs, self._paths, self._scaled) == (other._programs, other._paths, other._scaled)
             and self._deferred[1:] == other._deferred[1:]
+            and self._limit == other._limit
         )
 
     def start(self, memory: torch.Tensor) -> Rendering:
-        return Rendering(self._deferred, self._paths, memory.numpy(), caches=self._caches)
+        return Rendering(self._deferred, self._paths, memory.numpy(), caches=self._caches, scaled=self._scaled)
 
     def finish(self, memory: torch.Tensor) -> Samples:
         stacked, images = None, []

@@ -8,7 +8,9 @@ from PIL import Image
 
 from fastdl.images.cache import CacheChoice, cache_for, cache_notes
 from fastdl.images.folder_batch import FolderBatch
+from fastdl.images.listing import is_folder, is_litter, leads_back, walk
 from fastdl.images.program import program_for
+from fastdl.images.sources import in_eight_bits
 from fastdl.images.stock import is_stock_function
 from fastdl.loader.native import NativeDataset
 
@@ -17,7 +19,7 @@ IMG_EXTENSIONS = (".jpg", ".jpeg", ".png", ".ppm", ".bmp", ".pgm", ".tif", ".tif
 
 def default_loader(path: str | os.PathLike[str]) -> Image.Image:
     with Image.open(path) as image:
-        return image.convert("RGB")
+        return in_eight_bits(image).convert("RGB")
 
 
 def reads_with_pillow(folder: Any) -> bool:
@@ -68,7 +70,9 @@ class ImageFolder(NativeDataset[tuple[Any, Any]]):
 
     def find_classes(self, directory: str | os.PathLike[str]) -> tuple[list[str], dict[str, int]]:
         with os.scandir(directory) as entries:
-            classes = sorted(entry.name for entry in entries if entry.is_dir())
+            folders = [entry for entry in entries if is_folder(entry) and not is_litter(entry.name)]
+        root = os.path.realpath(directory)
+        classes = sorted(entry.name for entry in folders if not leads_back(entry.path, [root]))
         if not classes:
             raise FileNotFoundError(f"{directory} has no folders; expected one for each class, as in cat/1.jpg")
         return classes, {name: number for number, name in enumerate(classes)}
@@ -85,9 +89,10 @@ class ImageFolder(NativeDataset[tuple[Any, Any]]):
         wanted = is_valid_file or (lambda path: path.lower().endswith(suffixes))
         samples: list[tuple[str, int]] = []
         empty = []
+        root = os.path.realpath(os.path.expanduser(directory))
         for name, target in sorted(class_to_idx.items()):
             before, top = len(samples), os.path.join(os.path.expanduser(directory), name)
-            for folder, _, files in sorted(os.walk(top, onerror=_unless_absent, followlinks=True)):
+            for folder, files in sorted(walk(top, (root,)) if os.path.isdir(top) else ()):
                 prefix = os.path.join(folder, "")
                 samples += [(path, target) for file in sorted(files) if wanted(path := prefix + file)]
             empty += [name] * (len(samples) == before)
@@ -96,6 +101,21 @@ class ImageFolder(NativeDataset[tuple[Any, Any]]):
             raise FileNotFoundError(f"{directory} has no {kinds} for {', '.join(empty)}; allow_empty=True permits that")
         return samples
 
+    @property
+    def transforms(self) -> Callable[[Any, Any], tuple[Any, Any]]:
+        """Both transforms, as one function of an image and its target."""
+        return vars(self).get("transforms", self._transformed)
+
+    @transforms.setter
+    def transforms(self, value: Callable[[Any, Any], tuple[Any, Any]]) -> None:
+        vars(self)["transforms"] = value  # as in torchvision, loading an item does not use it
+
+    def _transformed(self, image: Any, target: Any) -> tuple[Any, Any]:
+        return (
+            image if self.transform is None else self.transform(image),
+            target if self.target_transform is None else self.target_transform(target),
+        )
+
     def __len__(self) -> int:
         return len(self.samples)
 
@@ -103,11 +123,7 @@ class ImageFolder(NativeDataset[tuple[Any, Any]]):
         if engine_helps(self):
             return super().__getitem__(index)
         path, target = self.samples[index]
-        image = self.loader(path)
-        return (
-            image if self.transform is None else self.transform(image),
-            target if self.target_transform is None else self.target_transform(target),
-        )
+        return self._transformed(self.loader(path), target)
 
     def _plan(self, indices: Sequence[int], key: int, position: int, among: Sequence[int] | None = None) -> FolderBatch:
         return FolderBatch(self, indices, key, position)
@@ -122,9 +138,3 @@ class ImageFolder(NativeDataset[tuple[Any, Any]]):
 def has_stock_items(folder: Any) -> bool:
     methods = (getattr(folder, name, None) for name in ("__getitem__", "__getitems__"))
     return all(method is None or is_stock_function(method) for method in methods)
-
-
-def _unless_absent(error: OSError) -> None:
-    """A folder that cannot be listed would otherwise lose its images without a word."""
-    if not isinstance(error, FileNotFoundError):
-        raise error

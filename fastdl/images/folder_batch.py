@@ -10,6 +10,7 @@ from torch.utils.data import ConcatDataset, Subset
 from fastdl.images.cache import cache_of
 from fastdl.images.file_batch import FileBatch
 from fastdl.images.program import program_for
+from fastdl.images.stock import is_stock_function
 
 
 def leaves(dataset: Any) -> Iterator[Any]:
@@ -34,6 +35,10 @@ def _locate(dataset: Any, index: int) -> tuple[Any, int]:
             return dataset, index
 
 
+def _has_own_loader(folder: Any) -> bool:
+    return is_stock_function(folder.loader, ("fastdl.",))
+
+
 class FolderBatch(FileBatch):
     def __init__(self, dataset: Any, indices: Sequence[int], key: int, position: int) -> None:
         if type(dataset) in (Subset, ConcatDataset):
@@ -44,12 +49,15 @@ class FolderBatch(FileBatch):
             pairs = [folder.samples[place] for folder, place in zip(folders, places, strict=True)]
             self._relabel = [folder.target_transform for folder in folders]
             caches = list(map(cache_of, folders))
+            own = {name: _has_own_loader(folder) for name, folder in distinct.items()}
+            self._scaled = [pair[0] for pair, folder in zip(pairs, folders, strict=True) if own[id(folder)]]
         else:
             programs = [program_for(dataset.transform)] * len(indices)
             samples = dataset.samples
             pairs = [samples[index] for index in indices]
             self._relabel = [dataset.target_transform] * len(indices)
             caches = [cache_of(dataset)] * len(indices)
+            self._scaled = [pair[0] for pair in pairs] if _has_own_loader(dataset) else []
         paths, self._labels = zip(*pairs, strict=True)
         super().__init__(programs, paths, key, position, caches=caches)
 

@@ -13,7 +13,8 @@ from fastdl._errors import BadFileError
 from fastdl.images import turbojpeg
 from fastdl.images.cache import ImageCache
 from fastdl.images.plan import Plan
-from fastdl.images.sources import decode_as_stored, decode_upright
+from fastdl.images.sources import decode_upright, pillow_pixel_limit
+from fastdl.images.stored import StoredDecoder
 from fastdl.images.stores import bind_seek_store
 from fastdl.loader.native import Work
 
@@ -46,6 +47,7 @@ class Rendering(Work):
     """A plan on its way into `output`, where the samples lie end to end."""
 
     job: _core.RenderJob
+    _stored: StoredDecoder | None = None
 
     def __init__(
         self,
@@ -55,8 +57,9 @@ class Rendering(Work):
         layout: int = _core.CHANNELS_FIRST,
         instruction_set: str | None = None,
         caches: Sequence[ImageCache | None] = (),
+        scaled: Sequence[Input] = (),
     ) -> None:
-        """`caches` has one for each input, or is empty."""
+        """`caches` has one for each input, or is empty. `scaled` is as for `decode_as_stored`."""
         turbojpeg.bind()
         self._inputs = tuple(inputs)
         if not all(isinstance(source, np.ndarray) for source in self._inputs):
@@ -66,9 +69,11 @@ class Rendering(Work):
         instruction_set = instruction_set or os.environ.get("FASTDL_SIMD") or _FASTEST
         if isinstance(plan, Plan):
             self.job = _core.planned_job(*plan, layout, *given, instruction_set, decode_upright)
+        elif plan.upright:
+            self.job = _core.deferred_job(*plan, *given, instruction_set, decode_upright)
         else:
-            decode = decode_upright if plan.upright else decode_as_stored
-            self.job = _core.deferred_job(*plan, *given, instruction_set, decode)
+            self._stored = StoredDecoder(scaled)
+            self.job = _core.deferred_job(*plan, *given, instruction_set, self._stored, pillow_pixel_limit())
 
     def failures(self) -> dict[int, Exception]:
         return {sample: self._error(*details) for sample, *details in self.job.failures()}
@@ -85,6 +90,8 @@ class Rendering(Work):
         name = None if culprit is None or isinstance(culprit, np.ndarray) else os.fspath(culprit)
         if code == errno.ENOMEM:
             return MemoryError(f"out of memory while loading {name or 'a sample'}")
+        if name and self._stored:
+            return self._stored.error(code, cause, name)
         return BadFileError(code or None, cause, name) if name else ValueError(cause)
 
 

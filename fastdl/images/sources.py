@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -26,6 +26,18 @@ _UPRIGHT = {
 }
 
 
+def _expect_within_limit(image: Image.Image) -> None:
+    if image.width * image.height > _core.MAX_PIXELS or max(image.size) > _core.MAX_SIDE:
+        raise ValueError(f"more than the limit of {_core.MAX_PIXELS} pixels, or of {_core.MAX_SIDE} on a side")
+
+
+def in_eight_bits(image: Image.Image) -> Image.Image:
+    """As in OpenCV, 16-bit grey keeps its high byte. Pillow's own conversion would make nearly all of it white."""
+    if not image.mode.startswith("I;16") and (image.format, image.mode) != ("PPM", "I"):
+        return image
+    return Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+
+
 @contextlib.contextmanager
 def _opened(path: str | bytes | os.PathLike[str]) -> Iterator[tuple[Image.Image, int]]:
     """The image, and the EXIF orientation that is still to be applied to it."""
@@ -34,8 +46,7 @@ def _opened(path: str | bytes | os.PathLike[str]) -> Iterator[tuple[Image.Image,
             image = Image.open(file, formats=_FORMATS)
         except UnidentifiedImageError:
             raise ValueError(f"not a readable image ({', '.join(_FORMATS)})") from None
-        if image.width * image.height > _core.MAX_PIXELS:
-            raise ValueError(f"more than the limit of {_core.MAX_PIXELS} pixels")
+        _expect_within_limit(image)
         if image.mode in ("I", "F") and (image.format, image.mode) != ("PPM", "I"):
             raise ValueError("its signed or 32-bit samples have no agreed range; save it with 8 or 16 bits")
         if image.format == "TIFF":
@@ -47,10 +58,9 @@ def _opened(path: str | bytes | os.PathLike[str]) -> Iterator[tuple[Image.Image,
 
 
 def upright_image(path: str | bytes | os.PathLike[str]) -> Image.Image:
-    """RGB or RGBA, loaded. As in OpenCV, 16-bit samples keep their high byte."""
+    """RGB or RGBA, loaded."""
     with _opened(path) as (image, orientation):
-        if image.mode.startswith("I"):
-            image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+        image = in_eight_bits(image)
         if image.mode not in ("RGB", "RGBA"):
             image = image.convert("RGBA")
         if orientation in _UPRIGHT:
@@ -75,11 +85,22 @@ def pixels_of(image: Image.Image) -> NDArray[np.uint8]:
     return np.frombuffer(pixels, np.uint8).reshape(image.height, image.width, 4)
 
 
-def decode_as_stored(path: str | bytes) -> NDArray[np.uint8]:
-    """The pixels that torchvision's default loader gives, under whatever settings and plug-ins Pillow has."""
+def decode_as_stored(path: str | bytes, scaled: Sequence[Any] = ()) -> NDArray[np.uint8]:
+    """The pixels that torchvision's default loader gives, under whatever settings and plug-ins Pillow has.
+
+    The files in `scaled` get those of fastdl's default loader.
+    """
     with open(os.fsdecode(path), "rb") as file:
-        image = Image.open(file)
+        image: Image.Image = Image.open(file)
+        _expect_within_limit(image)
+        if image.mode.startswith("I") and os.fsencode(path) in map(os.fsencode, scaled):
+            image = in_eight_bits(image)
         return pixels_of(image if image.mode == "RGB" else image.convert("RGB"))
+
+
+def pillow_pixel_limit() -> int:
+    """Pillow warns about a larger image, and refuses one of twice the size."""
+    return int(min(Image.MAX_IMAGE_PIXELS or _core.MAX_PIXELS, _core.MAX_PIXELS))
 
 
 def info_of(source: Any) -> dict[Any, Any]:
@@ -94,6 +115,8 @@ def stored_sizes(paths: list[Any]) -> list[list[int]]:
     """Each file's (width, height), from its header. Zeros if it is unreadable: decoding it will say why."""
     sizes = _core.peek_images(paths)[0].tolist()
     for path, size in zip(paths, sizes, strict=True):
+        if size[0] * size[1] > pillow_pixel_limit():  # no memory is set aside for what Pillow will refuse
+            size[:] = 0, 0
         if not size[0] and os.path.isfile(path):
             with contextlib.suppress(Exception), Image.open(path) as image:
                 size[:] = image.size

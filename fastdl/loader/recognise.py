@@ -17,18 +17,18 @@ class Recognition:
     notes: list[str] = field(default_factory=list)
 
 
-def _holds_only_folders(dataset: Any) -> bool:
+def holds_only_folders(dataset: Any) -> bool:
     """By name, so that other data sets pay for importing neither torchvision nor Numba."""
     if type(dataset) is Subset:
-        return _holds_only_folders(dataset.dataset)
+        return holds_only_folders(dataset.dataset)
     if type(dataset) is ConcatDataset:
-        return all(map(_holds_only_folders, dataset.datasets))
+        return all(map(holds_only_folders, dataset.datasets))
     is_folder = any((kind.__module__, kind.__name__) in _FOLDER_CLASSES for kind in type(dataset).__mro__)
     return is_folder and all(hasattr(dataset, name) for name in ("samples", "loader", "transform", "target_transform"))
 
 
 def recognise(dataset: Dataset[Any]) -> Recognition:
-    if _holds_only_folders(dataset):
+    if holds_only_folders(dataset):
         from fastdl.images.adopt import Adopted, obstacles, with_native_prefixes
 
         if notes := obstacles(dataset):

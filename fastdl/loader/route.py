@@ -10,9 +10,10 @@ from fastdl.loader.failures import Policy
 from fastdl.loader.fetch import Recipe
 from fastdl.loader.native import Confined, native_base
 from fastdl.loader.order import nested_samplers, place_keeper
-from fastdl.loader.recognise import Recognition, recognise
+from fastdl.loader.recognise import Recognition, holds_only_folders, recognise
 from fastdl.loader.runtime import thread_count
 from fastdl.loader.tensors import private_bytes, tensor_gatherer
+from fastdl.loader.worker_code import asks_for_worker, only_seeds
 from fastdl.samplers import EvaluationSampler, InferenceSampler
 from fastdl.samplers.rounds import RoundSampler
 
@@ -69,6 +70,15 @@ def _policy(loader: "DataLoader[Any]", on_error: str) -> Policy:
     return Policy(on_error, any(size != 1 for size in [*sizes, (job_position() or (0, 1))[1]]), run)
 
 
+def _need_for_processes(loader: "DataLoader[Any]") -> str | None:
+    """A program written for torch may count on its workers. fastdl's own pipelines never promised any."""
+    if not int(loader.num_workers) or not holds_only_folders(loader.dataset):
+        return None
+    if loader.worker_init_fn and not only_seeds(loader.worker_init_fn):
+        return "worker_init_fn"
+    return "A collate_fn that calls get_worker_info()" if asks_for_worker(loader.collate_fn) else None
+
+
 def choose_route(loader: "DataLoader[Any]") -> Route:
     """Asked at every pass, since trainers swap transforms and collates between epochs."""
     options = loader._fastdl.options
@@ -106,6 +116,9 @@ def choose_route(loader: "DataLoader[Any]") -> Route:
     notes += found.notes
     if (own := native_base(loader.dataset)) is not None:
         notes += own._notes()
+    if found.native is not None and batched and (need := _need_for_processes(loader)):
+        notes.append(f"{need} needs worker processes, so the engine runs in them. Threads would be faster.")
+        return route("multiprocessing", int(loader.num_workers), found.native)
     if found.native is not None and batched:
         if not thread_count(loader):
             notes.append("num_workers=0 loads nothing ahead. Leave num_workers out to use this rank's cores.")

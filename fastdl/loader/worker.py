@@ -19,6 +19,7 @@ from torch.utils.data._utils import worker as torch_worker
 from fastdl.collate import collate_into
 from fastdl.loader.channel import Channel
 from fastdl.loader.fetch import Recipe
+from fastdl.loader.native import StandIn
 from fastdl.loader.packing import LARGE, Packer, unpack
 from fastdl.loader.serving import ERROR, Server, Task, with_error
 from fastdl.loader.shared import Lender
@@ -37,7 +38,8 @@ def run_worker(
     with contextlib.suppress(KeyboardInterrupt, EOFError):  # the parent reports Ctrl-C
         channel = Channel(connection)
         threading.Thread(target=_watch, args=(connection, os.getppid()), name="fastdl watchdog", daemon=True).start()
-        _become_worker(recipe.dataset, number, count, base_seed)
+        dataset = recipe.dataset._source if isinstance(recipe.dataset, StandIn) else recipe.dataset
+        _become_worker(dataset, number, count, base_seed)
         lender = Lender()
         _divert_shared_storage(lender)
         server = Server(recipe, f"worker process {number}", owns_globals=True)
