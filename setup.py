@@ -15,6 +15,8 @@ FLAGS = ["-std=c++17", "-O3", "-ffp-contract=off", "-fvisibility=hidden", "-Wall
 X86_FLAGS = {
     "kernels_avx2.cpp": ["-mavx2"],
     "kernels_avx512.cpp": ["-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl"],
+    "direct_avx2.cpp": ["-mavx2", "-mbmi2"],
+    "direct_avx512.cpp": ["-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl", "-mbmi2"],
 }
 IS_X86 = platform.machine().lower() in ("x86_64", "amd64")
 # Debug information for a profiler or a sanitizer goes here, for the compiler and the linker.

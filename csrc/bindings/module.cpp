@@ -38,6 +38,7 @@ PYBIND11_MODULE(_core, module) {
     bind_store(module);
     bind_jobs(module);
     bind_scan(module);
+    bind_image_file(module);
     bind_collate(module);
     bind_gather(module);
     module.def("bind_turbojpeg", [](py::handle library) { return bind_turbojpeg(file_name(library)); });

@@ -17,6 +17,7 @@ void bind_plan(py::module_& module);
 void bind_jobs(py::module_& module);
 void bind_scan(py::module_& module);
 void bind_store(py::module_& module);
+void bind_image_file(py::module_& module);
 void bind_collate(py::module_& module);
 void bind_gather(py::module_& module);
 

@@ -158,7 +158,8 @@ Fitted SampleSources::fit(Slot& slot, const Fitting& fitting, std::optional<Rect
 }
 
 View SampleSources::decode(Slot& slot, int reduction, Rect area) {
-    return slot.array.data ? view_of(slot.array, area, *order_->kernels, slot.pixels) : slot.file.decode(reduction, area);
+    if (slot.array.data) return view_of(slot.array, area, *order_->kernels, slot.pixels);
+    return slot.file.decode(reduction, area, order_->kernels->name);
 }
 
 Grid SampleSources::grid_of(const Slot& slot, const Source& source) const {

@@ -8,37 +8,6 @@
 namespace fastdl {
 namespace {
 
-enum Marker { SOF0 = 0xc0, SOF2 = 0xc2, DHT = 0xc4, JPG = 0xc8, DAC = 0xcc, SOF15 = 0xcf,
-              RST0 = 0xd0, SOI = 0xd8, EOI = 0xd9, SOS = 0xda, APP0 = 0xe0, APP1 = 0xe1, APP14 = 0xee };
-
-int big16(const uint8_t* p) { return p[0] << 8 | p[1]; }
-
-struct Segment {
-    int marker;
-    size_t start;
-    ByteSpan body;
-};
-
-// Moves `at` past the next segment, skipping coded data and stray bytes. False at the end of the bytes.
-bool next_segment(ByteSpan bytes, size_t& at, Segment& segment) {
-    while (at + 1 < bytes.size) {
-        const auto* found = static_cast<const uint8_t*>(std::memchr(bytes.data + at, 0xff, bytes.size - 1 - at));
-        if (!found) break;
-        at = size_t(found - bytes.data) + 1;
-        const int marker = found[1];
-        if (marker < SOF0 || marker == 0xff || (marker >= RST0 && marker <= SOI)) continue;
-        segment = {marker, at - 1, {}};
-        if (marker == EOI) return true;
-        if (at + 3 > bytes.size) break;
-        const size_t length = big16(found + 2) < 2 ? 2 : big16(found + 2);
-        if (at + 1 + length > bytes.size) break;
-        segment.body = {found + 4, length - 2};
-        at += 1 + length;
-        return true;
-    }
-    return false;
-}
-
 // 0 where the segment gives none.
 int exif_orientation(ByteSpan body) {
     if (body.size < 14 || std::memcmp(body.data, "Exif\0", 5) != 0) return 0;
@@ -83,6 +52,25 @@ void read_frame(const Segment& frame, JpegHeader& header) {
 
 }  // namespace
 
+bool next_segment(ByteSpan bytes, size_t& at, Segment& segment) {
+    while (at + 1 < bytes.size) {
+        const auto* found = static_cast<const uint8_t*>(std::memchr(bytes.data + at, 0xff, bytes.size - 1 - at));
+        if (!found) break;
+        at = size_t(found - bytes.data) + 1;
+        const int marker = found[1];
+        if (marker < SOF0 || marker == 0xff || (marker >= RST0 && marker <= SOI)) continue;
+        segment = {marker, at - 1, {}};
+        if (marker == EOI) return true;
+        if (at + 3 > bytes.size) break;
+        const size_t length = big16(found + 2) < 2 ? 2 : big16(found + 2);
+        if (at + 1 + length > bytes.size) break;
+        segment.body = {found + 4, length - 2};
+        at += 1 + length;
+        return true;
+    }
+    return false;
+}
+
 bool read_header(ByteSpan bytes, JpegHeader& header) {
     header = {};
     int orientation = 0;
@@ -108,6 +96,7 @@ void tidy_header(uint8_t* data, size_t size, const JpegHeader& header) {
         uint8_t* body = data + segment.start + 4;
         const size_t length = segment.body.size;
         if (segment.marker == APP0 && length >= 6 && !std::memcmp(body, "JFIF", 5)) body[5] = 1;  // the version
+        if (segment.marker == APP2) body[-3] = COM;  // a colour profile, which newer versions check and we ignore
         if (segment.marker == APP14 && length >= 12 && !std::memcmp(body, "Adobe", 5) && body[11]) body[11] = 1;  // YCbCr
         if (segment.marker == SOS && length >= 6 && !header.progressive) std::memcpy(body + length - 3, "\0\x3f", 3);
     }

@@ -13,6 +13,21 @@ struct ByteSpan {
     size_t size;
 };
 
+enum Marker { SOF0 = 0xc0, SOF1 = 0xc1, SOF2 = 0xc2, DHT = 0xc4, JPG = 0xc8, DAC = 0xcc, SOF15 = 0xcf, RST0 = 0xd0,
+              SOI = 0xd8, EOI = 0xd9, SOS = 0xda, DQT = 0xdb, DRI = 0xdd, APP0 = 0xe0, APP1 = 0xe1, APP2 = 0xe2,
+              APP14 = 0xee, APP15 = 0xef, COM = 0xfe };
+
+struct Segment {
+    int marker;
+    size_t start;
+    ByteSpan body;
+};
+
+inline int big16(const uint8_t* p) { return p[0] << 8 | p[1]; }
+
+// Moves `at` past the next segment, skipping coded data and stray bytes. False at the end of the bytes.
+bool next_segment(ByteSpan bytes, size_t& at, Segment& segment);
+
 struct JpegHeader {
     int width = 0, height = 0;  // as stored
     int orientation = 1;        // EXIF

@@ -4,6 +4,7 @@
 
 #include <cstdio>
 #include <cstring>
+#include <utility>
 
 #include "io/file.h"
 #include "render/rect.h"
@@ -76,10 +77,10 @@ void TurboDecoder::reset() {
     handle_ = nullptr;
 }
 
-bool TurboDecoder::decode(ByteSpan jpeg, int reduction, Rect area, Pixel* out, int stride) {
+bool TurboDecoder::decode(ByteSpan jpeg, Rect plain, int reduction, Rect area, Pixel* out, int stride) {
     // A handle remembers the last file's tables, and would lend them to a file that lacks its own.
-    reset();
-    if (!(handle_ = api.init(TJINIT_DECOMPRESS))) throw std::bad_alloc();
+    if (!std::exchange(reusable_, false) || empty(plain)) reset();
+    if (!handle_ && !(handle_ = api.init(TJINIT_DECOMPRESS))) throw std::bad_alloc();
     bool quiet = true;
     const auto check = [&](int status) {
         if (status == 0) return;
@@ -89,10 +90,14 @@ bool TurboDecoder::decode(ByteSpan jpeg, int reduction, Rect area, Pixel* out, i
         if (!harmless(message, jpeg)) throw BadFile(std::string("damaged JPEG: ") + message);
         quiet = false;
     };
-    check(api.header(handle_, jpeg.data, jpeg.size));
+    const size_t size = jpeg.size + (empty(plain) ? 0 : TURBO_SLACK);
+    // Only a crop needs the header read beforehand. It also bounds the output of a file whose size is in doubt.
+    const bool whole = width(area) == width(plain) && height(area) == height(plain);
+    if (!whole) check(api.header(handle_, jpeg.data, size));
     check(api.scale(handle_, {1, reduction}));
-    check(api.crop(handle_, {area.x0, area.y0, width(area), height(area)}));
-    check(api.decompress(handle_, jpeg.data, jpeg.size, reinterpret_cast<uint8_t*>(out), stride * int(sizeof(Pixel)), TJPF_RGBX));
+    check(api.crop(handle_, whole ? Region{} : Region{area.x0, area.y0, width(area), height(area)}));
+    check(api.decompress(handle_, jpeg.data, size, reinterpret_cast<uint8_t*>(out), stride * int(sizeof(Pixel)), TJPF_RGBX));
+    reusable_ = quiet;
     return quiet;
 }
 
