@@ -4,7 +4,7 @@ CORE_SOURCES := setup.py $(shell find csrc -type f)
 SANITIZED := build/sanitized
 SANITIZERS := -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all
 
-.PHONY: setup demo test frameworks sanitize bench
+.PHONY: setup demo test frameworks sanitize fuzz bench
 
 setup: .venv/built
 
@@ -42,8 +42,29 @@ sanitize: setup
 		$(BIN)/python setup.py --quiet build --build-lib $(SANITIZED) --build-temp $(SANITIZED)-objects
 	PYTHONPATH=$(SANITIZED) ASAN_OPTIONS=detect_leaks=0 \
 		LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
-		$(BIN)/pytest -q --capture=sys tests/test_render.py tests/test_decode.py tests/test_detection_*.py \
+		$(BIN)/pytest -q --capture=sys tests/test_render.py tests/test_decode.py tests/test_seek_index.py tests/test_detection_*.py \
 		tests/test_transforms.py tests/test_image_folder.py tests/test_loader.py tests/test_collate*.py tests/test_gather.py
+
+# Mutates JPEG files and their seek indices under the same sanitizers. See tests/fuzz/jpeg.cpp.
+FUZZ := build/fuzz
+FUZZ_SECONDS ?= 60
+FUZZ_SEED ?= 0
+FUZZ_SOURCES := tests/fuzz/jpeg.cpp csrc/cache/store.cpp csrc/engine/image_file.cpp csrc/io/file.cpp \
+	$(filter-out $(if $(filter x86_64,$(shell uname -m)),,csrc/jpeg/direct_avx%),$(wildcard csrc/jpeg/*.cpp))
+
+$(FUZZ)/%_avx2.o: ISA := -mavx2 -mbmi2
+$(FUZZ)/%_avx512.o: ISA := -mavx512bw -mavx512dq -mavx512vl -mbmi2
+$(FUZZ)/%.o: %.cpp $(filter %.h,$(CORE_SOURCES))
+	mkdir -p $(@D)
+	$(CXX) -std=c++17 -g1 -O1 -Wno-psabi -Icsrc $(SANITIZERS) $(ISA) -c $< -o $@
+
+$(FUZZ)/jpeg: $(FUZZ_SOURCES:%.cpp=$(FUZZ)/%.o)
+	$(CXX) $(SANITIZERS) $^ -ldl -o $@
+
+fuzz: setup $(FUZZ)/jpeg
+	$(BIN)/python tests/jpegs.py $(FUZZ)/seeds
+	ASAN_OPTIONS=detect_leaks=0 $(FUZZ)/jpeg $(FUZZ) $(FUZZ_SECONDS) $(FUZZ_SEED) libturbojpeg.so.0 \
+		$$($(BIN)/python -c 'import turbojpeg; print(turbojpeg.__file__)')
 
 bench: setup
 	$(BIN)/pytest benchmarks $(ARGS)
