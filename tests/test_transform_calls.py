@@ -14,7 +14,7 @@ from torchvision.transforms import v2
 
 from fastdl import transforms as ours
 from fastdl.images.program import program_for
-from fastdl.transforms import _policies, _torchvision
+from fastdl.transforms import _operations, _policies, _torchvision
 
 
 def seeded(transform, *inputs, seed=0):
@@ -24,8 +24,9 @@ def seeded(transform, *inputs, seed=0):
 
 
 @pytest.mark.parametrize("case", RANDOM)
-def test_a_seed_gives_torchvisions_draws(case):
-    image = Image.fromarray(texture(61, 40))
+@pytest.mark.parametrize("size", [(61, 40), (130, 100)])
+def test_a_seed_gives_torchvisions_draws(case, size):
+    image = Image.fromarray(texture(*size))
     for seed in range(12):
         (result, after), (expected, their_after) = (seeded(RANDOM[case](t), image, seed=seed) for t in (ours, v1))
         assert after == their_after
@@ -163,7 +164,7 @@ def test_a_mean_that_needs_gradients_gets_them(library):
 
 
 def test_pictures_need_no_torchvision(monkeypatch):
-    for module in _torchvision, _policies:
+    for module in _torchvision, _policies, _operations:
         monkeypatch.setattr(module, "is_installed", lambda: False)
     for make in RANDOM.values():
         assert np.size(np.asarray(make(ours)(Image.fromarray(noise(36, 24)))))

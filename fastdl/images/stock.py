@@ -4,6 +4,8 @@ import sys
 from types import BuiltinFunctionType
 from typing import Any
 
+import torch
+
 _HOMES = ("torchvision.transforms.", "torchvision.datasets.", "fastdl.", "torch.nn.modules.")
 _METHODS = (
     "__call__",
@@ -25,16 +27,7 @@ _FUNCTIONAL = tuple(
     )
 )
 _CONTAINERS = ("Compose", "Sequential")
-_MODULE_STATE = (
-    "_parameters",
-    "_buffers",
-    "_modules",
-    "_non_persistent",
-    "_backward",
-    "_forward",
-    "_state_dict",
-    "_load_state",
-)
+MODULE_STATE = frozenset(vars(torch.nn.Module()))
 
 
 def is_stock_function(function: Any, homes: tuple[str, ...] = _HOMES) -> bool:
@@ -108,7 +101,7 @@ def snapshot(transform: Any) -> list[Any]:
         return [id(transform)]
     if name in (*_CONTAINERS, "RandomApply"):
         return [id(transform), getattr(transform, "p", None), *map(snapshot, parts_of(transform))]
-    settings = [_frozen(v) for k, v in vars(transform).items() if not k.startswith(_MODULE_STATE)]
+    settings = [_frozen(v) for k, v in vars(transform).items() if k not in MODULE_STATE]
     return [id(transform), _frozen(getattr(type(transform), "_AUGMENTATION_SPACE", None)), *settings]
 
 

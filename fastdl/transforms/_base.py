@@ -9,10 +9,9 @@ import torch
 
 from fastdl._arguments import checked
 from fastdl.images.program import program_for
+from fastdl.images.stock import MODULE_STATE
 from fastdl.transforms._engine import described, run
 from fastdl.transforms._torchvision import is_tv_tensor, twin
-
-_MODULE_STATE = frozenset(vars(torch.nn.Module()))
 
 
 class Constant(enum.Enum):
@@ -65,7 +64,7 @@ class Transform(torch.nn.Module):
         return twin(self, image)(image)
 
     def __repr__(self) -> str:
-        settings = (f"{k}={v!r}" for k, v in vars(self).items() if k != "policies" and k not in _MODULE_STATE)
+        settings = (f"{k}={v!r}" for k, v in vars(self).items() if k != "policies" and k not in MODULE_STATE)
         return f"{type(self).__name__}({', '.join(settings)})"
 
 
@@ -83,8 +82,10 @@ class Compose(Transform):
             return inputs
         (image,) = inputs
         # Random steps go one by one, so that they draw alike for an image and for its mask.
-        if (pixels := described(image)) and (program := program_for(self, pixels)).taken and not program.is_random:
-            return run(program, image)
+        if (pixels := described(image)) and not any(hasattr(type(t), "get_params") for t in self.transforms):
+            program = program_for(self, pixels)
+            if program.taken and not program.is_random:
+                return run(program, image)
         for transform in self.transforms:
             image = transform(image)
         return image

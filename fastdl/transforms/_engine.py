@@ -23,6 +23,11 @@ def described(image: Any) -> Pixels | None:
     return None
 
 
+def is_small(image: Any) -> bool:
+    """Whether Pillow would be done with one step before the engine had started."""
+    return isinstance(image, Image.Image) and image.width * image.height <= 96 * 96
+
+
 def run(program: Program, image: Image.Image | torch.Tensor, draws: bool = True) -> Any:
     """Without `draws`, the program's ranges must each hold one value, and torch's generator is left alone."""
     source: Input

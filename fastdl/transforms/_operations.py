@@ -13,16 +13,16 @@ from PIL import Image
 
 from fastdl.images.program import Program
 from fastdl.images.translate import TRANSLATORS, UNUSUAL, NotNative
-from fastdl.transforms._engine import described, run
+from fastdl.transforms._engine import described, is_small, run
 from fastdl.transforms._params import size_of
-from fastdl.transforms._torchvision import library, theirs
+from fastdl.transforms._torchvision import is_installed, library, theirs
 
 _JITTERS = ("brightness", "contrast", "saturation", "hue")
 
 
 def _in_engine(image: Any, name: str, *settings: dict[str, Any]) -> Any:
     """The result of a transform of that name for each of the settings, or None if the engine would not give it."""
-    if not (pixels := described(image)):
+    if not (pixels := described(image)) or (is_small(image) and is_installed()):
         return None
     program = Program(pixels)
     try:

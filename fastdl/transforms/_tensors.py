@@ -10,6 +10,7 @@ from fastdl._arguments import checked
 from fastdl.transforms import _params
 from fastdl.transforms._arguments import span
 from fastdl.transforms._base import Transform, happens
+from fastdl.transforms._engine import is_small
 
 
 def _tensor(transform: Transform, image: Any) -> torch.Tensor:
@@ -21,6 +22,9 @@ def _tensor(transform: Transform, image: Any) -> torch.Tensor:
 
 class PILToTensor(Transform):
     """To a CHW tensor of the same type."""
+
+    def _on_image(self, image: Any) -> Any:
+        return self._without_engine(image) if is_small(image) else super()._on_image(image)
 
     def _without_engine(self, image: Any) -> torch.Tensor:
         if not isinstance(image, Image.Image | np.ndarray):
