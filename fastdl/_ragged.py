@@ -30,8 +30,8 @@ class Ragged:
         return len(self.offsets) - 1
 
     def __getitem__(self, item: int) -> NDArray[Any]:
-        item = range(len(self))[item]
-        return self.data[self.offsets[item] : self.offsets[item + 1]]
+        item = range(self.offsets.size - 1)[item]
+        return self.data[self.offsets.item(item) : self.offsets.item(item + 1)]
 
     def __iter__(self) -> Iterator[NDArray[Any]]:
         return (self.data[start:end] for start, end in pairwise(self.offsets))

@@ -117,10 +117,12 @@ def lay_out(
 
 
 def _joined(labels: list[NDArray[Any]]) -> Ragged:
-    rows = [item for item in labels if len(item)]
-    if wrong := {np.shape(item) for item in rows if np.shape(item)[1:] != (5,)}:
-        raise ValueError(f"each of the data set's labels must have the shape (boxes, 5), not {wrong.pop()}")
-    return Ragged.from_lengths(np.concatenate(rows or [np.empty((0, 5))]), list(map(len, labels)))
+    try:
+        rows = np.concatenate([np.empty((0, 5)), *filter(len, labels)])
+    except ValueError:
+        wrong = next((np.shape(item) for item in filter(len, labels) if np.shape(item)[1:] != (5,)), None)
+        raise ValueError(f"each of the data set's labels must have the shape (boxes, 5), not {wrong}") from None
+    return Ragged.from_lengths(rows, list(map(len, labels)))
 
 
 def mosaic_scene(dataset: "LoadImagesAndLabels") -> int:
