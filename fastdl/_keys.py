@@ -1,16 +1,29 @@
 """Keys: the 63-bit numbers from which all of a loader's randomness is derived."""
 
 import hashlib
+import threading
 
 import torch
 
 from fastdl._machine import job_rank
 
 
+class _Scratch(threading.local):
+    """Making the tensor takes longer than the draw."""
+
+    def __init__(self) -> None:
+        with torch.inference_mode(False):
+            self.scalar = torch.empty((), dtype=torch.int64, device="cpu")
+
+
+_scratch = _Scratch()
+
+
 def draw_key(generator: torch.Generator | None = None) -> int:
     """One draw from `generator`, or from torch's global one."""
-    device = generator.device if generator is not None else "cpu"
-    return int(torch.empty((), dtype=torch.int64, device=device).random_(generator=generator))
+    if generator is None:
+        return int(_scratch.scalar.random_().item())
+    return int(torch.empty((), dtype=torch.int64, device=generator.device).random_(generator=generator).item())
 
 
 def derive_key(purpose: str, *numbers: int) -> int:

@@ -90,6 +90,8 @@ def test_deals_as_distributed_sampler_does(drop_last):
                 ours = ShardedSampler(range(count), ranks, rank, drop_last=drop_last)
                 theirs = data.DistributedSampler(range(count), ranks, rank, shuffle=False, drop_last=drop_last)
                 assert list(ours) == list(theirs) and len(ours) == len(theirs)
+                sliced = ShardedSampler(data.SequentialSampler(range(count)), ranks, rank, drop_last=drop_last)
+                assert list(sliced) == list(theirs)
 
 
 @pytest.mark.parametrize("name", PERMUTATIONS)

@@ -2,8 +2,7 @@
 
 import math
 import threading
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 
 import torch
 from torch.utils.data import get_worker_info
@@ -17,18 +16,21 @@ class _Target(threading.local):
 _target = _Target()
 
 
-@contextmanager
-def collate_into(allocate: Callable[[int], torch.Tensor], *, min_bytes: int = 4096) -> Iterator[None]:
+class collate_into:
     """Makes fastdl's collates, on this thread, put each tensor of `min_bytes` or more in `allocate(nbytes)`.
 
     That returns a flat uint8 CPU tensor of at least `nbytes`, aligned to 64 bytes. Smaller tensors get ordinary memory.
     """
-    outer = _target.allocate, _target.min_bytes
-    _target.allocate, _target.min_bytes = allocate, max(min_bytes, 1)
-    try:
-        yield
-    finally:
-        _target.allocate, _target.min_bytes = outer
+
+    def __init__(self, allocate: Callable[[int], torch.Tensor], *, min_bytes: int = 4096) -> None:
+        self._inner = allocate, max(min_bytes, 1)
+
+    def __enter__(self) -> None:
+        self._outer = _target.allocate, _target.min_bytes
+        _target.allocate, _target.min_bytes = self._inner
+
+    def __exit__(self, *_: object) -> None:
+        _target.allocate, _target.min_bytes = self._outer
 
 
 def is_redirected() -> bool:

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -42,12 +43,12 @@ class Recipe(NamedTuple):
         if self.collate_fn is not default_collate or self.gather:
             return self
         allocate, least = (take_pinned, 1) if pinned else (StoragePool().take, _WORTH_REUSING)
+        return Recipe(self.dataset, partial(_collate_in, collate_into(allocate, min_bytes=least)), *self[2:])
 
-        def collate(samples: Any) -> Any:
-            with collate_into(allocate, min_bytes=least):
-                return default_collate(samples)
 
-        return self._replace(collate_fn=collate)
+def _collate_in(memory: collate_into, samples: Any) -> Any:
+    with memory:
+        return default_collate(samples)
 
 
 class Place:

@@ -65,19 +65,23 @@ def _grouped(indices: Iterator[Any], size: int, drop_last: bool) -> Iterator[lis
     return iter(lambda: list(islice(indices, size)), [])
 
 
-def _sliced(sampler: Any, private: torch.Generator | None, size: int, drop_last: bool) -> Iterator[Any]:
-    """The batches of torch's two plain samplers as arrays, with the same draws at the same moments."""
+def _sliced(sampler: Any, private: torch.Generator | None, size: int, drop_last: bool, arrays: bool) -> Iterator[Any]:
+    """The batches of torch's two plain samplers, as arrays or lists, with the same draws at the same moments."""
     count, given = len(sampler.data_source), generator_of(sampler)
+    order: Any
+    batch_of: Any = np.asarray if arrays else list
     if type(sampler) is data.SequentialSampler:
-        order = np.arange(count)
+        order = np.arange(count) if arrays else range(count)
     else:
-        order = torch.randperm(count, generator=given or private).numpy()
+        order = torch.randperm(count, generator=given or private)
+        order = order.numpy() if arrays else order.tolist()
     whole = count - count % size
-    yield from order[:whole].reshape(-1, size)
+    for start in range(0, whole, size):
+        yield batch_of(order[start : start + size])
     if given is not None:
         torch.randperm(count, generator=given)  # RandomSampler discards one as it runs out
     if whole < count and not drop_last:
-        yield order[whole:]
+        yield batch_of(order[whole:])
 
 
 class Order:
@@ -95,12 +99,15 @@ class Order:
         self.drawn = 0
         self.exhausted = False
         self.spares = Spares() if spares else None
-        self._arrays, self._replayable = arrays, replayable
+        self._arrays, self._notes_moments = arrays, replayable
         self._moments: dict[str, Any] = {}
         self._latest: Any = None
         self._seed: int | None = None
         keeper = place_keeper(source)
         self._self_seeding = keeper if type(keeper) is data.RandomSampler and keeper.generator is None else None
+        self._is_plain = keeper is not source and (type(keeper) is data.SequentialSampler or is_one_permutation(keeper))
+        if self._is_plain and getattr(keeper, "generator", None) is None:
+            self._notes_moments = False  # `_seed` is all that there is to save
         self._ran_out = False  # the sampler has, though some of its batches may not have been handed on
         self._stateful_iterator: Any = None
         self._trail: dict[int, Any] = {}  # a stateful sampler's states, by the count of batches drawn until then
@@ -195,10 +202,9 @@ class Order:
 
     def _batches(self, iterator_state: Any = None) -> Iterator[Any]:
         source, sampler = self.source, place_keeper(self.source)
-        plain = self._arrays and (type(sampler) is data.SequentialSampler or is_one_permutation(sampler))
         private = None if self._self_seeding is None else self._private_generator()
-        if plain and sampler is not source:
-            return _sliced(sampler, private, source.batch_size, source.drop_last)
+        if self._is_plain:
+            return _sliced(sampler, private, source.batch_size, source.drop_last, self._arrays)
         seeded = sampler
         if private is not None:
             seeded = copy.copy(sampler)
@@ -223,7 +229,7 @@ class Order:
     def _numbered(self, batches: Iterator[Any] | None) -> Iterator[tuple[int, Any]]:
         self._note("first")
         batches = self._batches() if batches is None else batches
-        if (job_position() or (0, 1))[1] > 1 and self._keeps_its_place():
+        if not self._is_plain and (job_position() or (0, 1))[1] > 1 and self._keeps_its_place():
             batches = self._leaving_trail(batches)
         yield from map(self._count, batches)
         self.exhausted = True
@@ -237,9 +243,9 @@ class Order:
         return number, index
 
     def _note(self, moment: str) -> None:
-        if not self._replayable:
+        if not self._notes_moments:
             return
-        drawing = (sampler for sampler in self.samplers if sampler is not self._self_seeding)
+        drawing = () if self._is_plain else [sampler for sampler in self.samplers if sampler is not self._self_seeding]
         names = {name for sampler in drawing for name in _DRAWS.get(type(sampler), randomness.GLOBALS)}
         self._moments[moment] = {
             "globals": randomness.global_states(sorted(names)),

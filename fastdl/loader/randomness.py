@@ -23,11 +23,21 @@ def set_generator_state(generator: torch.Generator, state: bytes) -> None:
     generator.set_state(torch.frombuffer(bytearray(state), dtype=torch.uint8))
 
 
+_numpy_seen: dict[bytes, Any] = {}  # the last state that was read, by the generator's memory
+
+
 def _numpy_state() -> Any:
-    state: Any = np.random.get_state(legacy=False)
-    if state["bit_generator"] != "MT19937":
-        return to_plain(state)
-    state["state"]["key"] = state["state"]["key"].tobytes()
+    """Reading the generator's memory is far faster than `get_state`, and tells whether that is needed."""
+    source = np.random.get_bit_generator()  # type: ignore[attr-defined]
+    if type(source) is not np.random.MT19937:
+        return to_plain(np.random.get_state(legacy=False))
+    memory = ctypes.string_at(source.ctypes.state_address, _TWISTER_BYTES)
+    if (state := _numpy_seen.get(memory)) is None:
+        state = dict(np.random.get_state(legacy=False))
+        state["state"]["key"] = state["state"]["key"].tobytes()
+        _numpy_seen.clear()
+        if not state["has_gauss"]:  # taking a cached normal number leaves that memory as it is
+            _numpy_seen[memory] = state
     return state
 
 
@@ -50,6 +60,7 @@ def set_global_states(states: dict[str, Any]) -> None:
         if state["bit_generator"] == "MT19937":
             state["state"]["key"] = np.frombuffer(state["state"]["key"], np.uint32)
         np.random.set_state(state)
+        _numpy_seen.clear()
 
 
 class Watcher:
@@ -57,27 +68,17 @@ class Watcher:
 
     def __init__(self) -> None:
         self._states: dict[str, Any] = {}
-        self._twister: bytes | None = None
 
     def changes(self) -> dict[str, Any]:
-        states = global_states(GLOBALS if self._numpy_may_have_moved() else ("torch", "python"))
-        changed = {name: state for name, state in states.items() if state != self._states.get(name)}
+        changed = {name: state for name, state in global_states().items() if state != self._states.get(name)}
         self._states.update(changed)
         return changed
-
-    def _numpy_may_have_moved(self) -> bool:
-        """Reading the generator's memory is far faster than `get_state`."""
-        source = np.random.get_bit_generator()  # type: ignore[attr-defined]
-        if type(source) is not np.random.MT19937:
-            return True
-        before, self._twister = self._twister, ctypes.string_at(source.ctypes.state_address, _TWISTER_BYTES)
-        # Taking a cached normal number leaves that memory as it is.
-        return before != self._twister or self._states["numpy"]["has_gauss"]
 
 
 @contextlib.contextmanager
 def globals_kept() -> Iterator[None]:
     """Replaying the past must not disturb generators that the trainer has restored."""
+    _numpy_seen.clear()  # the trainer may have gone back to before a cached normal number was taken
     states = global_states()
     try:
         yield

@@ -1,7 +1,8 @@
 """Finds out how much of a data set the engine can load."""
 
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 from torch.utils.data import ConcatDataset, Dataset, Subset
 
@@ -10,20 +11,24 @@ from fastdl.loader.native import Confined, native_base
 _FOLDER_CLASSES = {("torchvision.datasets.folder", "DatasetFolder"), ("fastdl.images.folder", "ImageFolder")}
 
 
-@dataclass(frozen=True)
-class Recognition:
+class Recognition(NamedTuple):
     native: Dataset[Any] | None  # what to plan batches from, if it runs wholly on threads
     fallback: Dataset[Any]  # what to load from otherwise
-    notes: list[str] = field(default_factory=list)
+    notes: Sequence[str] = ()
+
+
+@lru_cache
+def _is_folder_class(kind: type) -> bool:
+    """By name, so that other data sets pay for importing neither torchvision nor Numba."""
+    return any((base.__module__, base.__name__) in _FOLDER_CLASSES for base in kind.__mro__)
 
 
 def holds_only_folders(dataset: Any) -> bool:
-    """By name, so that other data sets pay for importing neither torchvision nor Numba."""
     if type(dataset) is Subset:
         return holds_only_folders(dataset.dataset)
     if type(dataset) is ConcatDataset:
         return all(map(holds_only_folders, dataset.datasets))
-    is_folder = any((kind.__module__, kind.__name__) in _FOLDER_CLASSES for kind in type(dataset).__mro__)
+    is_folder = _is_folder_class(type(dataset))  # type: ignore[arg-type]
     return is_folder and all(hasattr(dataset, name) for name in ("samples", "loader", "transform", "target_transform"))
 
 

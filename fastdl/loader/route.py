@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from fastdl.loader.dataloader import DataLoader
 
 _PIPES = {data.IterDataPipe, data.MapDataPipe}
+_RAISING = Policy("raise", False)
 _TENSORS = data.TensorDataset, data.Subset, data.ConcatDataset
 _THREADED_GATHER_BYTES = 1 << 20  # from here on, a gather is worth overlapping with the training step
 _MOST_COPIED_BYTES = 128 << 20  # beyond this, forking costs less time than a copy, and no memory
@@ -61,7 +62,7 @@ def recognition_of(dataset: Any, native: bool) -> Recognition:
 
 def _policy(loader: "DataLoader[Any]", on_error: str) -> Policy:
     if on_error == "raise":
-        return Policy("raise", False)
+        return _RAISING
     keeper = place_keeper(loader._index_sampler)
     if isinstance(keeper, EvaluationSampler | InferenceSampler):
         return Policy(on_error, False)  # its ranks do not take equal steps anyway, and no sample may count twice

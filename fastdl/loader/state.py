@@ -168,7 +168,7 @@ class Resumption:
 
 def places_for(resumption: Resumption | None, is_stream: bool, workers: int) -> list[dict[str, Any]]:
     """What each copy of the data set starts from."""
-    blank: list[dict[str, Any]] = [{} for _ in range(max(1, workers))]
+    blank: list[dict[str, Any]] = [{} for _ in range(workers)] if workers else [{}]
     if resumption is None or not resumption.latest or not (places := resumption.latest["places"]):
         return blank
     unfinished = resumption.unfinished()

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch.utils.data import DistributedSampler, Sampler
+from torch.utils.data import DistributedSampler, Sampler, SequentialSampler
 
 from fastdl._iterators import next_only
 from fastdl._keys import derive_key
@@ -126,19 +126,21 @@ class ShardedSampler(RankSampler):
         self._forward_epoch()
         randomness = CommonRandomness(self.source, derive_key("sharded", self.seed, self.epoch))
         done = place.position
-        for run in self._permuted(randomness) if is_one_permutation(self.source) else self._dealt(randomness):
+        is_plain = type(self.source) is SequentialSampler or is_one_permutation(self.source)
+        for run in self._sliced(randomness) if is_plain else self._dealt(randomness):
             run, done = run[done:] if done else run, max(0, done - len(run))
             place.handed, place.unread = place.handed + len(run), iter(run)
             yield place.unread
         place.source, place.finished = self._source_state(), True
 
-    def _permuted(self, randomness: CommonRandomness) -> Iterator[list[Any]]:
-        """What `_dealt` gives for a RandomSampler, without making a Python number of each other rank's index."""
-        order = torch.randperm(len(self.source), generator=randomness.generator).numpy()  # type: ignore[arg-type]
+    def _sliced(self, randomness: CommonRandomness) -> Iterator[list[Any]]:
+        """What `_dealt` gives for torch's two plain samplers, without a Python number for every other rank's index."""
+        count, shuffled = len(self.source), type(self.source) is not SequentialSampler  # type: ignore[arg-type]
+        order = torch.randperm(count, generator=randomness.generator).numpy() if shuffled else np.arange(count)
         self._check_agreement(order[:_DRAWN_AHEAD])
         yield order[self.rank :: self.num_replicas][: len(self)].tolist()
-        if len(order) <= (last := self.rank + (len(self) - 1) * self.num_replicas):
-            yield [int(order[last % len(order)])]
+        if count <= (last := self.rank + (len(self) - 1) * self.num_replicas):
+            yield [int(order[last % count])]
 
     def _dealt(self, randomness: CommonRandomness) -> Iterator[list[Any]]:
         rank, ranks = self.rank, self.num_replicas
