@@ -229,9 +229,11 @@ def test_a_subclass_may_use_the_added_names_for_itself(when, workers):
 
 
 @pytest.mark.filterwarnings("ignore:.*was left out")
-def test_an_option_can_be_assigned_later():
-    loader = fastdl.DataLoader(Noisy(bad=[9]), 23)
+@pytest.mark.parametrize("workers", [{}, dict(num_workers=1, persistent_workers=True)])
+def test_an_option_can_be_assigned_later(workers):
+    loader = fastdl.DataLoader(Noisy(bad=[9]), 23, **workers)
     twin = copy.copy(loader)
+    iter(loader)
     loader.on_error = "skip"
     assert len(next(iter(loader))["index"]) == 22 and loader.failures and not twin.failures
 

@@ -206,6 +206,7 @@ def _next_route(loader: DataLoader[Any]) -> Route:
     # In a subclass, an attribute with an option's name may mean something else.
     if type(loader) is DataLoader and (assigned := _assigned_options(loader)) != loader._fastdl.options:
         loader._fastdl.options = Options(*assigned).checked()
+        loader._iterator = None  # persistent workers would go on with the old ones
     return choose_route(loader)
 
 
