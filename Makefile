@@ -4,7 +4,7 @@ CORE_SOURCES := setup.py $(shell find csrc -type f)
 SANITIZED := build/sanitized
 SANITIZERS := -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all
 
-.PHONY: setup demo test frameworks sanitize fuzz bench
+.PHONY: setup demo test frameworks sanitize tsan soak fuzz bench
 
 setup: .venv/built
 
@@ -44,6 +44,19 @@ sanitize: setup
 		LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
 		$(BIN)/pytest -q --capture=sys tests/test_render.py tests/test_decode.py tests/test_seek_index.py tests/test_detection_*.py \
 		tests/test_transforms.py tests/test_image_folder.py tests/test_loader.py tests/test_collate*.py tests/test_gather.py
+
+# The tests that put several threads to work in the core, under ThreadSanitizer. It cannot follow a fork.
+TSAN := build/tsan
+tsan: setup
+	FASTDL_BUILD_FLAGS='-g1 -O1 -fsanitize=thread' \
+		$(BIN)/python setup.py --quiet build --build-lib $(TSAN) --build-temp $(TSAN)-objects
+	PYTHONPATH=$(TSAN) TSAN_OPTIONS=halt_on_error=1 LD_PRELOAD=$$($(CXX) -print-file-name=libtsan.so) \
+		$(BIN)/pytest -q --capture=sys tests/test_soak.py tests/test_loader.py tests/test_store.py tests/test_cache.py \
+		-k 'not (workers or fork or process or killed)'
+
+SOAK_SAMPLES ?= 1000000
+soak: setup
+	FASTDL_SOAK_SAMPLES=$(SOAK_SAMPLES) $(BIN)/pytest -q --capture=no tests/test_soak.py
 
 # Mutates JPEG files and their seek indices under the same sanitizers. See tests/fuzz/jpeg.cpp.
 FUZZ := build/fuzz
