@@ -18,6 +18,8 @@ X86_FLAGS = {
     "direct_avx2.cpp": ["-mavx2", "-mbmi2"],
     "direct_avx512.cpp": ["-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl", "-mbmi2"],
 }
+# Without this, GCC keeps loops that round or select scalar. It changes no result.
+VECTORISING_FLAGS = {"block_kernels.cpp": ["-fno-trapping-math"]}
 IS_X86 = platform.machine().lower() in ("x86_64", "amd64")
 # Debug information for a profiler or a sanitizer goes here, for the compiler and the linker.
 EXTRA_FLAGS = os.environ.get("FASTDL_BUILD_FLAGS", "-g0").split()
@@ -31,7 +33,7 @@ class BuildCore(build_ext):
 
         def compile_each(sources, *, extra_postargs, **options):
             def compile_one(source):
-                flags = extra_postargs + X86_FLAGS.get(Path(source).name, [])
+                flags = extra_postargs + (X86_FLAGS | VECTORISING_FLAGS).get(Path(source).name, [])
                 return compile_files([source], extra_postargs=flags, **options)[0]
 
             with ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool:

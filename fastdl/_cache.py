@@ -3,7 +3,7 @@
 import contextlib
 import fcntl
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -31,10 +31,13 @@ class CacheEntry:
             return None
 
     def save(self, arrays: Sequence[NDArray[Any]]) -> None:
-        # The draft is named as part of the entry, so that one left by a killed process goes with it.
-        place: dict[str, Any] = dict(dir=self.path.parent, prefix=f"{self.path.stem}.")
-        with contextlib.suppress(OSError), tempfile.TemporaryDirectory(**place) as folder:
-            draft = Path(folder, self.path.name)
-            np.savez(draft, *arrays)
-            note_growth(draft.stat().st_size)
-            draft.replace(self.path)
+        publish(self.path, lambda draft: np.savez(draft, *arrays))
+
+
+def publish(path: Path, write: Callable[[Path], object]) -> None:
+    """Has a draft written, and renames it into place."""
+    # The draft is named as part of the entry, so that one left by a killed process goes with it.
+    with contextlib.suppress(OSError), tempfile.TemporaryDirectory(dir=path.parent, prefix=f"{path.stem}.") as folder:
+        write(draft := Path(folder, path.name))
+        note_growth(draft.stat().st_size)
+        draft.replace(path)

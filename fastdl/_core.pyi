@@ -144,3 +144,43 @@ class Collator:
 class Gatherer:
     def __init__(self, torch: Torch, tree: tuple[Any, ...], /) -> None: ...
     def gather(self, indices: Any, /) -> list[Any] | None: ...
+
+POINT_DTYPES: tuple[np.dtype[Any], ...]
+MAX_POINTS: int
+STEP_LINEAR: int
+STEP_MATRIX: int
+STEP_NOISE: int
+STEP_CLIP: int
+STEP_HUE_SATURATION: int
+STEP_STRETCH: int
+STEP_CENTRE: int
+
+class Mapping:
+    def __init__(self, path: str, /) -> None: ...
+    def __buffer__(self, flags: int, /) -> memoryview: ...
+
+class Cloud:
+    def __init__(self, coord: NDArray[Any], feat: NDArray[Any] | None, label: NDArray[Any] | None, /) -> None: ...
+    def check(self) -> None: ...
+    def pick(self, size: float, ravel: bool, key: int, /) -> NDArray[np.int64]: ...
+    def group(self, size: float, ravel: bool, from_minimum: bool, /) -> tuple[NDArray[np.int64], NDArray[np.int64]]: ...
+    def take(
+        self, rows: NDArray[np.int64], /
+    ) -> tuple[NDArray[np.float32], NDArray[np.float32], NDArray[np.int64]]: ...
+
+class PointJob(Job):
+    def failures(self) -> list[tuple[int, str]]: ...
+
+def point_job(
+    orders: list[Any],
+    sampling: tuple[float, int, bool, bool, bool],
+    sizes: NDArray[np.int64],
+    coord: NDArray[np.float32],
+    feat: NDArray[np.float32],
+    label: NDArray[np.int64],
+    cells: NDArray[np.int64] | None,
+) -> PointJob: ...
+def apply_point_steps(array: NDArray[Any], steps: list[Any], /) -> NDArray[np.float64]: ...
+def read_point_text(
+    files: list[tuple[str, int | None]], width: int, total_size: int, /
+) -> tuple[NDArray[np.uint8], int, bool]: ...

@@ -41,6 +41,7 @@ PYBIND11_MODULE(_core, module) {
     bind_image_file(module);
     bind_collate(module);
     bind_gather(module);
+    bind_points(module);
     module.def("bind_turbojpeg", [](py::handle library) { return bind_turbojpeg(file_name(library)); });
     module.def("instruction_sets", [] {
         std::vector<std::string> names;

@@ -20,6 +20,7 @@ void bind_store(py::module_& module);
 void bind_image_file(py::module_& module);
 void bind_collate(py::module_& module);
 void bind_gather(py::module_& module);
+void bind_points(py::module_& module);
 
 // Python ends a daemon thread that asks for the lock during shutdown by unwinding it, which aborts
 // the process from inside a destructor. Such a thread sleeps here instead, as in Python 3.14.

@@ -35,9 +35,9 @@ std::string why_not_a_number(std::string_view word) {
 
 }  // namespace
 
-void Table::append(std::string_view text) {
+void Table::append(std::string_view text, int32_t first_line) {
     const size_t old_values = values.size(), old_rows = lines.size();
-    int32_t line = 1;
+    int32_t line = first_line;
     const auto end_row = [&] {
         if (int64_t(values.size()) == (row_ends.empty() ? 0 : row_ends.back())) return;
         row_ends.push_back(int64_t(values.size()));

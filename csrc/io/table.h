@@ -14,7 +14,7 @@ struct Table {
 
     // Adds the rows of whitespace-separated text, skipping blank ones. On anything but a finite
     // number, adds nothing and throws a BadFile that names the line.
-    void append(std::string_view text);
+    void append(std::string_view text, int32_t first_line = 1);
 };
 
 }  // namespace fastdl

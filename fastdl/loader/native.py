@@ -112,6 +112,9 @@ class NativeDataset(Dataset[Item]):
         """For `explain()`."""
         return []
 
+    def _why_not_stock(self) -> str:
+        return f"{type(self).__name__} has an override, which runs as written."
+
     def _group_size(self) -> int:
         """The length of the runs of indices that a shuffle must keep whole."""
         return 1

@@ -45,4 +45,4 @@ def recognise(dataset: Dataset[Any]) -> Recognition:
     if base._is_stock():
         return Recognition(dataset, dataset)
     fallback = dataset if base is dataset else Confined(dataset)
-    return Recognition(None, fallback, [f"{type(base).__name__} has an override, which runs as written."])
+    return Recognition(None, fallback, [base._why_not_stock()])

@@ -43,7 +43,8 @@ class Route(NamedTuple):
         if self.method == "torch":
             headline = "Python path: a DataPipe runs under torch's own iterator."
         elif self.method == "native":
-            headline = f"Native path: samples are read, decoded and rendered in C++, {where}."
+            work = getattr(native_base(self.recipe.dataset), "_native_work", "read, decoded and rendered")
+            headline = f"Native path: samples are {work} in C++, {where}."
         elif self.recipe.gather:
             headline = f"Tensor path: each batch is gathered from the data set's tensors in one step, {where}."
         else:
