@@ -57,6 +57,8 @@ struct Kernels {
     void (*store_planes)(const Pixel* row, int width, unsigned char* red, long long plane_stride);
     void (*store_triples)(const Pixel* row, int width, bool bgr, unsigned char* out);
     void (*load_triples)(const unsigned char* in, int width, bool bgr, Pixel* row);
+    // Float planes whose rows are whole, aligned cache lines. Absent from the scalar reference.
+    void (*stream_floats)(const Pixel* row, int width, const Output& output, float* red, long long plane_stride);
     void (*convert)(const unsigned char* levels, int count, const Scaling& scaling, int element, unsigned char* out);
 };
 

@@ -60,6 +60,7 @@ template <class C>
 void filter_as(const Pixel* row, const ColumnTable& columns, Word* filtered) {
     if (columns.span > 4 * LANES) return filter_groups<C, 0, 0>(row, columns, filtered);
     if (columns.span > 2 * LANES) return filter_groups<C, 4, 0>(row, columns, filtered);
+    if (columns.taps == 4) return filter_groups<C, 2, 4>(row, columns, filtered);
     (columns.taps == 2 ? filter_groups<C, 2, 2> : filter_groups<C, 2, 0>)(row, columns, filtered);
 }
 
@@ -83,7 +84,8 @@ void sum_rows(const Word* const* __restrict filtered, const Word* __restrict wei
 }
 
 void filter_down(const Word* const* filtered, const Word* weights, int taps, const ColumnTable& columns, Pixel* out) {
-    const auto sum = columns.integers ? sum_rows<Levels, 0> : taps == 2 ? sum_rows<Colour, 2> : sum_rows<Colour, 0>;
+    const auto sum = columns.integers ? (taps == 4 ? sum_rows<Levels, 4> : sum_rows<Levels, 0>)
+                                      : (taps == 2 ? sum_rows<Colour, 2> : sum_rows<Colour, 0>);
     sum(filtered, weights, taps, columns.groups, out);
 }
 
@@ -208,6 +210,21 @@ void store_planes(const Pixel* row, int width, unsigned char* red, long long pla
     }
 }
 
+template <int C>
+FASTDL_PIXEL void stream_plane(const Pixel* row, int width, const Output& output, float* out) {
+    const float offset = output.offsets[C], divisor = output.divisors[C];
+    for (int x = 0; x < width; x += LANES) {
+        const Floats level = Vector::channel<C>(load<Pixels>(row + x)) + offset;
+        stream(out + x, divisor == 1 ? level : level / divisor);
+    }
+}
+
+void stream_floats(const Pixel* row, int width, const Output& output, float* red, long long plane_stride) {
+    stream_plane<0>(row, width, output, red);
+    stream_plane<1>(row, width, output, red + plane_stride);
+    stream_plane<2>(row, width, output, red + 2 * plane_stride);
+}
+
 // Both directions move more bytes than they use, so they leave a row's end to the scalar code.
 void store_triples(const Pixel* row, int width, bool bgr, unsigned char* out) {
     int x = 0;
@@ -234,6 +251,7 @@ void load_triples(const unsigned char* in, int width, bool bgr, Pixel* row) {
 constexpr Kernels simd_kernels(const char* name) {
     Kernels k = RowKernels<Vector>::kernels(name);
     k.lanes = LANES, k.filter_across = filter_across, k.filter_down = filter_down, k.warp = warp, k.warp_within = warp_within;
+    k.stream_floats = stream_floats;
     k.hsv = hsv_row, k.store_planes = store_planes, k.store_triples = store_triples, k.load_triples = load_triples;
     return k;
 }

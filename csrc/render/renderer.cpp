@@ -67,6 +67,7 @@ void Renderer::render(const SamplePlan& plan, const Regions& regions, const View
         }
     }
 
+    writer_.finish();
     for (int s = 0; s < plan.stage_count; ++s)
         if (plan.stages[s].kind == ERASE) writer_.erase(plan.stages[s], plan.tiles[plan.stages[s].first_tile]);
 }

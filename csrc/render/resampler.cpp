@@ -38,7 +38,8 @@ void Resampler::start(const Resample& stage, Rect output, const Kernels& kernels
         prepare_canvas(EDGE_FILL);
     } else {
         method_ = Method::SEPARABLE;
-        antialiased(stage.filter) ? prepare_columns<PillowTaps>() : prepare_columns<Taps>();
+        antialiased(stage.filter) ? prepare_taps<PillowTaps>() : prepare_taps<Taps>();
+        prepare_columns();
     }
 }
 
@@ -64,7 +65,7 @@ void Resampler::row(int y, Pixel* out) {
             read_canvas(EDGE_FILL, y + int(map[5]), output_.x0 + int(map[2]), output_.x1 + int(map[2]), out);
             break;
         case Method::SEPARABLE:
-            columns_.integers ? separable_row<PillowTaps>(y, out) : separable_row<Taps>(y, out);
+            separable_row(y, out);
             break;
         case Method::WARP:
             kernels_->warp(canvas_, map, output_.x0, y, width(output_), out);
@@ -105,13 +106,18 @@ void Resampler::read_canvas(int edge, int y, int x0, int x1, Pixel* out) const {
 }
 
 template <class T>
+void Resampler::prepare_taps() {
+    across_.cover<T>(*stage_, 0, output_.x0, output_.x1);
+    down_.cover<T>(*stage_, 1, output_.y0, output_.y1);
+}
+
 void Resampler::prepare_columns() {
     const Resample& stage = *stage_;
-    const auto taps_at = [&](int x) { return T::at(stage, 0, std::min(x, output_.x1 - 1)); };
-    const T leftmost = taps_at(output_.x0), rightmost = taps_at(output_.x1);
-    const int lanes = kernels_->lanes, groups = (width(output_) + lanes - 1) / lanes, taps = leftmost.count;
-    read_x0_ = std::min(leftmost.first, rightmost.first);
-    read_x1_ = std::max(leftmost.first, rightmost.first) + taps;
+    const auto column = [&](int x) { return std::min(x, output_.x1 - 1); };
+    const int leftmost = across_.first(output_.x0), rightmost = across_.first(output_.x1 - 1);
+    const int lanes = kernels_->lanes, groups = (width(output_) + lanes - 1) / lanes, taps = across_.count();
+    read_x0_ = std::min(leftmost, rightmost);
+    read_x1_ = std::max(leftmost, rightmost) + taps;
 
     int* starts = starts_.take<int>(groups);
     int* offsets = offsets_.take<int>(size_t(groups) * lanes);
@@ -119,40 +125,39 @@ void Resampler::prepare_columns() {
     columns_ = {groups, taps, antialiased(stage.filter), 0, starts, offsets, weights};
     for (int group = 0; group < groups; ++group, offsets += lanes, weights += taps * lanes) {
         const int x = output_.x0 + group * lanes;
-        const int start = std::min(taps_at(x).first, taps_at(x + lanes - 1).first);
+        const int start = std::min(across_.first(x), across_.first(column(x + lanes - 1)));
         starts[group] = start - read_x0_;
         for (int lane = 0; lane < lanes; ++lane) {
-            const T across = taps_at(x + lane);
-            offsets[lane] = across.first - start;
+            const Word* own = across_.weights(column(x + lane));
+            offsets[lane] = across_.first(column(x + lane)) - start;
             columns_.span = std::max(columns_.span, offsets[lane] + 1);
-            for (int tap = 0; tap < taps; ++tap) weights[tap * lanes + lane] = __builtin_bit_cast(Word, across.weight(tap));
+            for (int tap = 0; tap < taps; ++tap) weights[tap * lanes + lane] = own[tap];
         }
     }
 
-    const int rows = T::at(stage, 1, 0).count;
+    const int rows = down_.count();
     canvas_row_ = pixels_.take<Pixel>(read_x1_ - read_x0_ + READ_SLACK);
     filtered_ = ring_.take<Word>(size_t(rows) * groups * lanes * 3);
     filtered_y_.assign(rows, INT_MIN);
     tap_rows_.resize(rows);
-    tap_weights_.resize(rows);
 }
 
-template <class T>
 void Resampler::separable_row(int y, Pixel* out) {
-    const Resample& stage = *stage_;
-    const T down = T::at(stage, 1, y);
-    int slot = (down.first % down.count + down.count) % down.count;
-    for (int tap = 0; tap < down.count; ++tap, slot = slot + 1 < down.count ? slot + 1 : 0) {
-        Word* filtered = filtered_ + size_t(slot) * columns_.groups * kernels_->lanes * 3;
-        if (filtered_y_[slot] != down.first + tap) {
-            filtered_y_[slot] = down.first + tap;
-            read_canvas(stage.edge, down.first + tap, read_x0_, read_x1_, canvas_row_);
-            kernels_->filter_across(canvas_row_, columns_, filtered);
+    const int first = down_.first(y), count = down_.count();
+    // Where an image is enlarged, a row often needs just what the one before did.
+    if (y == output_.y0 || first != down_.first(y - 1)) {
+        int slot = (first % count + count) % count;
+        for (int tap = 0; tap < count; ++tap, slot = slot + 1 < count ? slot + 1 : 0) {
+            Word* filtered = filtered_ + size_t(slot) * columns_.groups * kernels_->lanes * 3;
+            if (filtered_y_[slot] != first + tap) {
+                filtered_y_[slot] = first + tap;
+                read_canvas(stage_->edge, first + tap, read_x0_, read_x1_, canvas_row_);
+                kernels_->filter_across(canvas_row_, columns_, filtered);
+            }
+            tap_rows_[tap] = filtered;
         }
-        tap_rows_[tap] = filtered;
-        tap_weights_[tap] = __builtin_bit_cast(Word, down.weight(tap));
     }
-    kernels_->filter_down(tap_rows_.data(), tap_weights_.data(), down.count, columns_, out);
+    kernels_->filter_down(tap_rows_.data(), down_.weights(y), count, columns_, out);
 }
 
 void Resampler::prepare_picks() {

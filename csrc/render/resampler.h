@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "io/buffer.h"
-#include "render/rect.h"
+#include "render/axis_taps.h"
 
 namespace fastdl {
 
@@ -19,12 +19,12 @@ private:
     enum class Method { REFERENCE, FILL, COPY, PICK, PICK_ALONG_LINE, SEPARABLE, WARP, WARP_WITHIN };
 
     template <class T>  // Taps or PillowTaps
+    void prepare_taps();
     void prepare_columns();
     void prepare_canvas(int edge);
     void prepare_picks();
     void pick_row(Pixel* out);
     void pick_along_line(int y, Pixel* out) const;
-    template <class T>
     void separable_row(int y, Pixel* out);
     void prefetch_after(const View& tile, int y) const;
     void read_canvas(int edge, int y, int x0, int x1, Pixel* out) const;
@@ -34,13 +34,13 @@ private:
     Rect output_;
     Method method_;
 
+    AxisTaps across_, down_;
     ColumnTable columns_;
     int read_x0_, read_x1_;  // the canvas columns that the table reads
     Pixel* canvas_row_;
     Word* filtered_;  // a ring of horizontally filtered canvas rows
     std::vector<int> filtered_y_;
     std::vector<const Word*> tap_rows_;
-    std::vector<Word> tap_weights_;
     View canvas_;
     int* picks_;  // for each output column, a position in `canvas_row_`
     bool forwards_, backwards_;

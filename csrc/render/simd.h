@@ -47,6 +47,15 @@ using Doubles = double __attribute__((vector_size(8 * LANES)));
 FASTDL_PIXEL Floats to_floats(Ints v) { return __builtin_convertvector(v, Floats); }
 FASTDL_PIXEL Ints to_ints(Floats v) { return __builtin_convertvector(v, Ints); }
 
+// A store to an aligned place that does not first read the line into the cache.
+FASTDL_PIXEL void stream(float* to, Floats v) {
+#ifdef FASTDL_X86
+    FASTDL_X86(stream_ps)(to, v);
+#else
+    store(to, v);
+#endif
+}
+
 // The counterpart of Scalar in lanes.h.
 struct Vector {
     using Float = Floats;

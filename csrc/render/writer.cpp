@@ -10,6 +10,8 @@ namespace {
 
 constexpr int QUANTILES = 4096;
 
+constexpr int CACHE_LINE = 64, LEAST_STREAMED_SLOT = 256 << 10;
+
 // A table makes a normal draw a single look-up. Its ends lie at 3.67 standard deviations.
 const std::array<float, QUANTILES>& normal_quantiles() {
     static const auto table = [] {
@@ -28,11 +30,13 @@ const std::array<float, QUANTILES>& normal_quantiles() {
 // Built on loading: a fork in the middle of a first use would leave the child waiting for it.
 const auto& normal = normal_quantiles();
 
-template <class T, class Make>
+template <class T, int STEP = 1, class Make>
 void fill_run(unsigned char* to, int count, int step, Make make) {
+    // With a constant step, the compiler vectorises a plain fill.
+    if (STEP != step) return fill_run<T, 3>(to, count, step, make);
     for (int i = 0; i < count; ++i) {
         const T value = T(make());
-        std::memcpy(to + sizeof(T) * i * step, &value, sizeof value);
+        std::memcpy(to + sizeof(T) * i * STEP, &value, sizeof value);
     }
 }
 
@@ -49,6 +53,10 @@ void fill_elements(int element, unsigned char* to, int count, int step, Draw dra
 void Writer::start(const Output& output, int width, int height, const Kernels& kernels, unsigned char* slot) {
     output_ = output, width_ = width, height_ = height, kernels_ = &kernels, slot_ = slot;
     planar_ = output.layout == CHANNELS_FIRST || output.channels == 1;
+    // A batch of large float images leaves the cache anyway, so reading its lines before writing them is wasted.
+    streamed_ = kernels.stream_floats && output.layout == CHANNELS_FIRST && output.channels == 3 && output.element == FLOAT32 &&
+                slot_size(output, width, height) >= LEAST_STREAMED_SLOT &&
+                (reinterpret_cast<uintptr_t>(slot) | width * sizeof(float)) % CACHE_LINE == 0;
     bytes_ = buffer_.take<unsigned char>(3 * size_t(width));
     for (int plane = 0; plane < 3 && output.element != UINT8; ++plane) {
         for (int i = 0; i < Scaling::PERIOD; ++i) {
@@ -64,11 +72,13 @@ unsigned char* Writer::at(int channel, int x, int y) const {
 }
 
 void Writer::prefetch_row(int y) const {
+    if (streamed_) return;
     const size_t bytes = size_t(width_) * element_size(output_.element);
     for (int c = 0; c < output_.channels; ++c) prefetch(planar_ ? at(c, 0, y) : at(0, 0, y) + c * bytes, bytes);
 }
 
 void Writer::row(int y, const Pixel* pixels) {
+    if (streamed_) return kernels_->stream_floats(pixels, width_, output_, reinterpret_cast<float*>(at(0, 0, y)), 1LL * width_ * height_);
     const bool direct = output_.element == UINT8 && output_.channels == 3;
     if (planar_)
         kernels_->store_planes(pixels, width_, direct ? at(0, 0, y) : bytes_, direct ? 1LL * width_ * height_ : width_);
@@ -78,6 +88,12 @@ void Writer::row(int y, const Pixel* pixels) {
     if (output_.element == UINT8) return void(std::memcpy(at(0, 0, y), bytes_, width_));
     for (int c = 0; c < (planar_ ? output_.channels : 1); ++c)
         kernels_->convert(bytes_ + c * width_, planar_ ? width_ : 3 * width_, scalings_[c], output_.element, at(c, 0, y));
+}
+
+void Writer::finish() const {
+#ifdef __SSE2__
+    if (streamed_) __builtin_ia32_sfence();  // or another thread might see the sample done before its pixels
+#endif
 }
 
 void Writer::erase(const Stage& stage, const Tile& area) const {

@@ -17,6 +17,8 @@ public:
     void start(const Output& output, int width, int height, const Kernels& kernels, unsigned char* slot);
     void prefetch_row(int y) const;
     void row(int y, const Pixel* pixels);
+    // Call after the last row.
+    void finish() const;
     // Overwrites a rectangle of what has been written.
     void erase(const Stage& stage, const Tile& area) const;
 
@@ -25,7 +27,7 @@ private:
 
     Output output_;
     int width_, height_;
-    bool planar_;
+    bool planar_, streamed_;
     const Kernels* kernels_;
     unsigned char *slot_, *bytes_;
     Scaling scalings_[3];
