@@ -1,5 +1,12 @@
-"""Small re-identification data sets."""
+"""A small re-identification data set, and fast-reid itself."""
 
+import collections.abc
+import importlib
+import importlib.util
+import sys
+import types
+
+import pytest
 from helpers import settle, texture
 from PIL import Image
 
@@ -20,3 +27,13 @@ def write_market(root):
             Image.fromarray(texture(64, 128, 20 * abs(pid) + i)).save(folder / name)
     settle()
     return root
+
+
+def fastreid_module(name, monkeypatch):
+    """fast-reid predates torch 2 and Python 3.10. Its evaluator imports faiss, which only re-ranking uses."""
+    pytest.importorskip("fastreid")
+    monkeypatch.setitem(sys.modules, "torch._six", types.SimpleNamespace(string_classes=str))
+    monkeypatch.setattr(collections, "Mapping", collections.abc.Mapping, raising=False)
+    if "faiss" not in sys.modules and not importlib.util.find_spec("faiss"):
+        monkeypatch.setitem(sys.modules, "faiss", types.ModuleType("faiss"))
+    return importlib.import_module(f"fastreid.{name}")

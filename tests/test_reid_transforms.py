@@ -8,7 +8,7 @@ from helpers import difference, texture
 from PIL import Image, ImageEnhance, ImageOps
 
 import fastdl
-from fastdl import reid
+from fastdl import _core, reid
 from fastdl.reid import v2020
 
 FILL = torch.tensor([123.675, 116.28, 103.53]).view(3, 1, 1)
@@ -174,3 +174,15 @@ def test_random_patch_pastes_parts_of_earlier_images():
     found = [set(patch(torch.full((3, 32, 16), float(n))).unique().tolist()) - {n} for n in range(100)]
     assert not any(found[:9]) and sum(map(len, found)) > 70
     assert all(n - 20 < other < n for n, others in enumerate(found) for other in others)
+
+
+@pytest.mark.parametrize("instruction_set", _core.instruction_sets())
+def test_large_float_images_equal_small_steps(path, monkeypatch, instruction_set):
+    """Their rows are written by a kernel of their own, and their weights are kept from one image to the next."""
+    monkeypatch.setenv("FASTDL_SIMD", instruction_set)
+    T, mean, deviation = fastdl.transforms, (1.5, 0, 100), (3, 1, 0.7)
+    moves = [T.Resize((256, 128), "bicubic"), T.RandomCrop((192, 128)), T.RandomHorizontalFlip()]
+    found = drawn(path, T.Compose([*moves, reid.transforms.ToTensor(), T.Normalize(mean, deviation)]), 12)
+    whole = T.Normalize(mean, deviation)(levels(Image.open(path).resize((128, 256), BICUBIC)))
+    crops = [image[:, top : top + 192] for image in (whole, whole.flip(2)) for top in range(65)]
+    assert all(any(torch.equal(image, crop) for crop in crops) for image in found)
