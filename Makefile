@@ -1,10 +1,11 @@
 PYTHON ?= python3
 BIN := .venv/bin
 CORE_SOURCES := setup.py $(shell find csrc -type f)
+TRAINERS := build/trainers
 SANITIZED := build/sanitized
 SANITIZERS := -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all
 
-.PHONY: setup demo test frameworks sanitize tsan soak fuzz bench
+.PHONY: setup demo test frameworks trainers learning sanitize tsan soak fuzz bench
 
 setup: .venv/built
 
@@ -33,6 +34,22 @@ test: setup
 # Two-process runs under Lightning, Accelerate and plain torchrun.
 frameworks: setup .venv/frameworks
 	$(BIN)/pytest -q tests/frameworks/test_*.py
+
+# Ultralytics and YOLOv5 are AGPL and pin old packages, so they get an environment of their own that sees the project's.
+# Their own requirements would bring a second OpenCV and several cloud clients.
+$(TRAINERS)/installed: tests/trainers/requirements.txt | setup
+	$(BIN)/python -m venv $(TRAINERS)
+	$(BIN)/python -c 'import site; print(f"import site; site.addsitedir({site.getsitepackages()[0]!r})")' \
+		> "$$($(TRAINERS)/bin/python -c 'import site; print(site.getsitepackages()[0])')/project.pth"
+	$(TRAINERS)/bin/python -m pip install --quiet --requirement $<
+	$(TRAINERS)/bin/python -m pip install --quiet --no-deps ultralytics==8.4.190 yolov5==7.0.14
+	touch $@
+
+trainers: $(TRAINERS)/installed
+	$(TRAINERS)/bin/python -m pytest -q tests/trainers/test_*.py $(ARGS)
+
+learning: $(TRAINERS)/installed
+	$(TRAINERS)/bin/python benchmarks/learning.py $(ARGS)
 
 # The tests that drive the C++ core, on a copy of the package built with GCC's ASan and UBSan.
 # FASTDL_PORTABLE makes the baseline kernels those that CPUs other than x86 run.

@@ -34,6 +34,7 @@ def from_yaml(root, text, **options):
         YAML,
         YAML.replace("\n", "\r\n").encode("utf-8-sig"),
         YAML.encode("utf-16"),
+        YAML.replace("é", "e\u0301\xa0"),
         YAML.replace("/", "\\"),
         "path: .\ntest:\nnc: 3\n" + YAML,
         "train: ../train/images\nval: ../valid/images\nnames: [no, 007, café]",

@@ -11,6 +11,7 @@ from fastdl._arguments import checked, positive
 from fastdl.detection import coco, data_yaml
 from fastdl.detection.coco_file import read_coco_file
 from fastdl.detection.files import Location, find_images, log
+from fastdl.detection.labels import class_name
 from fastdl.detection.profiles import Profile
 from fastdl.detection.scan import Scan, report, scan
 
@@ -47,7 +48,7 @@ def collect(
     """Prints the counts, and logs the pairs that are left out."""
     if isinstance(names, str):
         raise TypeError(f"names must be a list of class names, not {names!r}")
-    places, known = _opened(places, split, default_split, None if names is None else list(map(str, names)))
+    places, known = _opened(places, split, default_split, None if names is None else list(map(class_name, names)))
     is_coco = [place.lower().endswith(".json") and not os.path.isdir(place) for place in places]
     if places and all(is_coco):
         found = _from_coco(places, prefix, None if image_folder is None else os.fspath(image_folder), known, fraction)

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from fastdl._jit import kernel
 from fastdl._ragged import Ragged
 from fastdl.detection.boxes import find_polygon
+from fastdl.detection.labels import class_name
 
 Classes = int | str | Iterable[int | str]
 
@@ -30,9 +31,9 @@ def _numbers(item: Any, names: Sequence[str] | None) -> list[int]:
     if isinstance(item, str):
         if names is None:
             raise ValueError(f"classes has {item!r}, but the data set has no names; pass names=, or class numbers")
-        if item not in names:
+        if class_name(item) not in names:
             raise ValueError(f"classes has {item!r}, which is not among {names!r:.300}")
-        return [number for number, name in enumerate(names) if name == item]
+        return [number for number, name in enumerate(names) if name == class_name(item)]
     if not hasattr(item, "__index__") or isinstance(item, bool):
         raise TypeError(f"classes must hold class numbers or names, not {item!r}")
     if item < 0 or (names is not None and item >= len(names)):

@@ -16,6 +16,7 @@ from fastdl._cache import CacheEntry
 from fastdl._errors import BadFileError
 from fastdl._ragged import Ragged
 from fastdl.detection.files import read_limited
+from fastdl.detection.labels import class_name
 
 _CACHE_VERSION = 1
 _MAX_BYTES = 8 << 30
@@ -165,7 +166,7 @@ def _parse(content: Any) -> CocoFile:
     return CocoFile(
         [str(image["file_name"]) for image in images],
         [image["id"] for image in images],
-        [str(category["name"]) for category in categories],
+        [class_name(category["name"]) for category in categories],
         [category["id"] for category in categories],
         causes,
         [f"{count} {kind}" for kind, count in passed_over.items() if count],

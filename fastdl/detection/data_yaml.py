@@ -7,6 +7,7 @@ import yaml
 
 from fastdl._errors import BadFileError
 from fastdl.detection.files import portable, read_limited
+from fastdl.detection.labels import class_name
 
 SUFFIXES = (".yaml", ".yml")
 
@@ -81,4 +82,4 @@ def _names(settings: dict[str, Any]) -> list[str] | None:
         raise ValueError("names must be a list, or a mapping from class numbers")
     if count is not None and int(count) != len(names):
         raise ValueError(f"nc is {count}, but there are {len(names)} names")
-    return _texts(names, "each of names")
+    return list(map(class_name, _texts(names, "each of names")))

@@ -1,5 +1,6 @@
 """Reads YOLO label files: rows of a class and a centre box, or of a class and a polygon."""
 
+import unicodedata
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -21,6 +22,11 @@ class Labels(NamedTuple):
     polygons: Ragged  # float32; for each polygon its number of points, then x, y, x, y, ...
     had_duplicates: NDArray[np.bool_]
     causes: dict[int, str]
+
+
+def class_name(name: object) -> str:
+    """Names that look alike are equal, however a system spells their accents and spaces."""
+    return " ".join(unicodedata.normalize("NFC", str(name)).split())
 
 
 def read_labels(paths: list[str]) -> Labels:

@@ -56,12 +56,15 @@ class _Albumentations:
     def __init__(self, given: Any) -> None:
         import albumentations
 
-        if "bboxes" not in getattr(given, "processors", ()):
-            steps = given if isinstance(given, list | tuple) else [given]
+        is_compose = isinstance(given, albumentations.Compose)
+        if not (is_compose and "bboxes" in given.processors):
+            # A Compose is unpacked, since one that is put inside another is changed by it.
+            steps = given.transforms if is_compose else given if isinstance(given, list | tuple) else [given]
             steps = [albumentations.from_dict(step) if isinstance(step, dict) else step for step in steps]
             with warnings.catch_warnings():
                 warnings.filterwarnings("ignore", "Got processor for bboxes")  # for steps that move nothing
-                given = albumentations.Compose(steps, albumentations.BboxParams("albumentations", ["classes"]))
+                params = albumentations.BboxParams("albumentations")
+                given = albumentations.Compose(steps, params, p=given.p if is_compose else 1)
         self.compose = given
 
     def __call__(self, image: NDArray[np.uint8], labels: Rows) -> tuple[Any, Rows]:

@@ -3,8 +3,6 @@
 from collections.abc import Mapping
 from typing import Any
 
-import torch
-
 from fastdl._arguments import several
 from fastdl._machine import cores_per_rank
 from fastdl.detection.builder import pins_memory, sampler_for, shard_of
@@ -63,7 +61,7 @@ def build_dataset(
     )
 
 
-def build_loader(args: Any, dataset: Dataset, rank: int, training: bool, device: torch.device) -> Loader:
+def build_loader(args: Any, dataset: Dataset, rank: int, training: bool, on_gpu: bool, **options: Any) -> Loader:
     place, batch_size = shard_of(rank), min(dataset.batch_size, len(dataset))
     sampler: Any
     if place and not training:
@@ -76,10 +74,11 @@ def build_loader(args: Any, dataset: Dataset, rank: int, training: bool, device:
         sampler=sampler,
         num_workers=min(args.workers, cores_per_rank()),
         collate_fn=dataset.collate_fn,
-        pin_memory=device.type == "cuda" and pins_memory(),
+        pin_memory=on_gpu and pins_memory(),
         # A compiled model is built for one batch size. Ranks must agree, and the shares of rect batches are uneven.
         drop_last=training and bool(args.compile) and len(sampler) >= batch_size and not (place and dataset.rect),
         seed=args.seed,
+        **options,
     )
 
 

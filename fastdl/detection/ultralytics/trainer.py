@@ -17,11 +17,13 @@ _LEAST_STRIDE = 32
 
 class Trainer(DetectionTrainer):  # type: ignore[misc]
     """For `YOLO(...).train(trainer=Trainer)`. Ultralytics refuses arguments that it does not know, so a subclass
-    gives fastdl's own as `train_options` and `val_options`: keyword arguments of LoadImagesAndLabels.
+    gives fastdl's own as `train_options` and `val_options`: keyword arguments of LoadImagesAndLabels, and
+    `loader_options`: those of DataLoader.
     """
 
     train_options: ClassVar[Mapping[str, Any]] = {}
     val_options: ClassVar[Mapping[str, Any]] = {}
+    loader_options: ClassVar[Mapping[str, Any]] = {}
 
     def get_dataset(self) -> dict[str, Any]:
         check_settings(self.args, {}, training=True)
@@ -44,7 +46,9 @@ class Trainer(DetectionTrainer):  # type: ignore[misc]
 
     def get_dataloader(self, dataset_path: Any, batch_size: int = 16, rank: int = -1, mode: str = "train") -> Loader:
         dataset = self.build_dataset(dataset_path, mode, batch_size)
-        return build_loader(self.args, dataset, rank, mode == "train", self.device)
+        return build_loader(
+            self.args, dataset, rank, mode == "train", self.device.type == "cuda", **self.loader_options
+        )
 
     def resume_training(self, ckpt: Any) -> None:
         super().resume_training(ckpt)
@@ -56,6 +60,7 @@ class Validator(DetectionValidator):  # type: ignore[misc]
     """For `YOLO(...).val(validator=Validator)`. The Trainer's own validations need no such argument."""
 
     val_options: ClassVar[Mapping[str, Any]] = {}
+    loader_options: ClassVar[Mapping[str, Any]] = {}
 
     def __init__(self, *arguments: Any, **keywords: Any) -> None:
         asked = keywords.get("args") or {}
@@ -73,7 +78,8 @@ class Validator(DetectionValidator):  # type: ignore[misc]
         return build_dataset(self.args, self.data, img_path, batch or 1, False, **{**settings, **self.val_options})
 
     def get_dataloader(self, dataset_path: Any, batch_size: int) -> Loader:
-        return build_loader(self.args, self.build_dataset(dataset_path, batch=batch_size), -1, False, self.device)
+        dataset = self.build_dataset(dataset_path, batch=batch_size)
+        return build_loader(self.args, dataset, -1, False, self.device.type == "cuda", **self.loader_options)
 
 
 def _require_data(args: Any) -> None:
