@@ -5,7 +5,7 @@ TRAINERS := build/trainers
 SANITIZED := build/sanitized
 SANITIZERS := -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all
 
-.PHONY: setup demo test frameworks trainers learning sanitize tsan soak fuzz bench
+.PHONY: setup demo test frameworks trainers learning gpu-emulated gpu-check sanitize tsan soak fuzz bench
 
 setup: .venv/built
 
@@ -20,6 +20,10 @@ setup: .venv/built
 
 .venv/frameworks: .venv/installed
 	$(BIN)/python -m pip install --quiet --editable '.[dev,frameworks]'
+	touch $@
+
+.venv/dali: .venv/installed
+	$(BIN)/python -m pip install --quiet --editable '.[dev,dali,nvimgcodec]'
 	touch $@
 
 demo: setup
@@ -50,6 +54,26 @@ trainers: $(TRAINERS)/installed
 
 learning: $(TRAINERS)/installed
 	$(TRAINERS)/bin/python benchmarks/learning.py $(ARGS)
+
+# The GPU's path without a GPU: DALI and nvImageCodec on their CPU backends, the kernels on the host, and NVRTC.
+gpu-emulated: setup .venv/dali
+	$(BIN)/python -m fastdl.gpu emulated
+	$(BIN)/pytest -q tests/gpu
+
+# The same tests on a GPU, then its benchmarks and the CPU's scaling. It installs nothing: it uses .venv if there is
+# one, or else $(PYTHON)'s environment. Every step runs, and any failure, or the lack of a GPU, fails the whole.
+gpu-check: CHECKER = $(firstword $(wildcard $(BIN)/python) $(PYTHON))
+gpu-check:
+	$(CHECKER) -c 'import fastdl._core' 2>/dev/null || $(CHECKER) setup.py --quiet build_ext --inplace
+	@mkdir -p build
+	@{ verdict=passed; \
+		$(CHECKER) -u -m fastdl.gpu || verdict=FAILED; \
+		$(CHECKER) -m pytest -q -rfEs tests/gpu || verdict=FAILED; \
+		for subject in gpu scaling; do \
+			$(CHECKER) -m pytest -q -rfEs --benchmark-quiet benchmarks/test_$${subject}_speed.py $(ARGS) || verdict=FAILED; \
+		done; \
+		echo "gpu-check $$verdict"; } 2>&1 | tee build/gpu-report.txt
+	@tail -n 1 build/gpu-report.txt | grep -q passed
 
 # The tests that drive the C++ core, on a copy of the package built with GCC's ASan and UBSan.
 # FASTDL_PORTABLE makes the baseline kernels those that CPUs other than x86 run.

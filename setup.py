@@ -1,5 +1,6 @@
 """Builds the C++ core. Everything else about the package is in pyproject.toml."""
 
+import copy
 import os
 import platform
 from concurrent.futures import ThreadPoolExecutor
@@ -23,6 +24,20 @@ VECTORISING_FLAGS = {"block_kernels.cpp": ["-fno-trapping-math"]}
 IS_X86 = platform.machine().lower() in ("x86_64", "amd64")
 # Debug information for a profiler or a sanitizer goes here, for the compiler and the linker.
 EXTRA_FLAGS = os.environ.get("FASTDL_BUILD_FLAGS", "-g0").split()
+# What NVRTC compiles at run time, in this order. The core carries the text, so that the two cannot fall out of step.
+GPU_SOURCES = [
+    *(f"render/{name}.h" for name in ("plan", "lanes", "colour", "sampling", "levels")),
+    "gpu/tasks.h",
+    "gpu/entries.h",
+]
+
+
+def embed_gpu_sources(folder):
+    text = "".join(f'#line 1 "{name}"\n{Path("csrc", name).read_text()}' for name in GPU_SOURCES)
+    path = Path(folder, "gpu_source.cpp")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(f'extern const char fastdl_gpu_source[] = R"source({text.replace("#pragma once", "")})source";\n')
+    return str(path)
 
 
 class BuildCore(build_ext):
@@ -40,6 +55,8 @@ class BuildCore(build_ext):
                 return list(pool.map(compile_one, sources))
 
         self.compiler.compile = compile_each
+        ext = copy.copy(ext)
+        ext.sources = [*ext.sources, embed_gpu_sources(self.build_temp)]
         super().build_extension(ext)
 
 

@@ -35,6 +35,7 @@ def root(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def data_root(root, monkeypatch):
     monkeypatch.setenv("FASTREID_DATASETS", str(root))
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)  # or a config would put batches on the GPU
 
 
 def config(**sections):

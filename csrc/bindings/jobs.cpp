@@ -1,3 +1,4 @@
+#include "bindings/gpu.h"
 #include "bindings/python.h"
 #include "engine/render_job.h"
 #include "render/dispatch.h"
@@ -84,16 +85,18 @@ private:
     long long room_;
 };
 
+// `forms` has an Output for each sample; without it, they are uint8 in `layout`.
 std::shared_ptr<RenderJob> planned_job(const Array<Sample>& samples, const Array<Source>& sources, const Array<Stage>& stages,
                                        const Array<Tile>& tiles, int layout, const py::tuple& inputs, const py::tuple& caches,
-                                       Array<uint8_t> memory, const std::string& instruction_set, const py::function& decode_other) {
+                                       Array<uint8_t> memory, const std::string& instruction_set, const py::function& decode_other,
+                                       const std::optional<Array<Output>>& forms) {
     OrderBuilder builder(inputs, caches, memory, instruction_set, decode_other, py::make_tuple(sources, stages, tiles));
     for (py::ssize_t i = 0, n = samples.size(); i < n; ++i) {
         const Sample sample = samples.data()[i];
         const SamplePlan plan{sample, plan_row(sources, n, i, sample.source_count), plan_row(stages, n, i, sample.stage_count),
                               plan_row(tiles, n, i, sample.tile_count)};
         check_plan(plan, int(inputs.size()));
-        builder.add(plan, {}, {plan.last().width, plan.last().height}, {layout, UINT8, 3, {}, {}});
+        builder.add(plan, {}, {plan.last().width, plan.last().height}, forms ? forms->at(i) : Output{layout, UINT8, 3, {}, {}});
     }
     return std::make_shared<RenderJob>(std::move(builder.order));
 }
@@ -168,7 +171,7 @@ void bind_jobs(py::module_& module) {
 
     const auto exact = [](const char* name) { return py::arg(name).noconvert(); };
     module.def("planned_job", &planned_job, exact("samples"), exact("sources"), exact("stages"), exact("tiles"), py::arg("layout"),
-               py::arg("inputs"), py::arg("caches"), exact("memory"), py::arg("instruction_set"), py::arg("decode_other"));
+               py::arg("inputs"), py::arg("caches"), exact("memory"), py::arg("instruction_set"), py::arg("decode_other"), py::arg("forms"));
     module.def("deferred_job", &deferred_job, py::arg("recipes"), py::arg("sizes"), py::arg("key"), py::arg("position"),
                py::arg("upright"), py::arg("inputs"), py::arg("caches"), exact("memory"), py::arg("instruction_set"),
                py::arg("decode_other"), py::arg("most_pixels") = MAX_PIXELS);
@@ -181,6 +184,8 @@ void bind_jobs(py::module_& module) {
         // By value, so that a forked child, where this call never returns, never destroys the queue.
         .def("work", [](std::shared_ptr<WorkQueue> queue, double patience) { queue->work(Seconds(patience)); }, without_gil)
         .def("close", &WorkQueue::close);
+
+    bind_gpu(module);
 }
 
 }  // namespace fastdl

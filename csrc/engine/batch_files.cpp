@@ -69,7 +69,7 @@ BatchFiles::BatchFiles(const RenderOrder& order)
     : order_(order), first_naming_(order.inputs.size()), samples_left_(order.samples.size()), states_(order.inputs.size()),
       files_(order.inputs.size()) {
     for (size_t input = 0; input < first_naming_.size(); ++input) first_naming_[input] = int(input);
-    find_shared_images();
+    if (order.share_images) find_shared_images();
 }
 
 void BatchFiles::find_shared_images() {

@@ -17,6 +17,7 @@ public:
     const std::vector<std::optional<Failure>>& failures() const { return failures_; }
     // Whether the files read so far are as they were, and none has failed.
     bool up_to_date();
+    const RenderOrder& order() const { return order_; }
     Timings timings() { return files_.timings(); }
 
     // A job that reads the files of `job` ahead of it, for threads that may wait on slow storage.

@@ -50,6 +50,7 @@ struct RenderOrder {
     int64_t key = 0, position = 0;  // for the recipes
     bool upright = true;            // whether a file's EXIF orientation is applied
     long long most_pixels = MAX_PIXELS;  // a larger image is left to `decode_other`
+    bool share_images = true;       // whether one sample decodes an image for all that show it
     const Kernels* kernels;
     // Decodes a whole file that TurboJPEG does not take. Throws BadFile.
     std::function<PixelArray(const std::string& path)> decode_other;

@@ -1,32 +1,15 @@
 #include "render/adjustments.h"
 
+#include "render/levels.h"
+
 namespace fastdl {
-namespace {
-
-void stretch(const long long* counts, unsigned char* table) {
-    int low = 0, high = 255;
-    while (!counts[low]) ++low;
-    while (!counts[high]) --high;
-    for (int i = 0; i < 256; ++i) table[i] = high > low ? std::clamp((i - low) * 255 / (high - low), 0, 255) : i;
-}
-
-// As in Pillow, the brightest level's pixels do not count towards the step.
-void equalize(const long long* counts, long long total, unsigned char* table) {
-    int high = 255;
-    while (!counts[high]) --high;
-    const long long step = (total - counts[high]) / 255;
-    long long below = step / 2;
-    for (int i = 0; i < 256; below += counts[i++]) table[i] = step ? std::min(below / step, 255LL) : i;
-}
-
-}  // namespace
 
 Adjustment::Adjustment(const Stage& stage, const View& other, const Kernels& kernels)
     : stage_(stage), other_(other), kernels_(kernels) {
     if (stage.kind == CONTRAST) {
         long long sum = 0;
         for (int y = 0; y < stage.height; ++y) sum += kernels.sum_luma(pixel_at(other, 0, y), stage.width);
-        plain_ = Pixel(double(sum) / stage.width / stage.height + .5) * 0x010101;
+        plain_ = mean_grey(sum, stage.width, stage.height);
     } else if (uses_tables(stage.kind)) {
         make_tables();
     }
@@ -54,7 +37,7 @@ void Adjustment::make_tables() {
         else if (stage_.kind == EQUALIZE)
             equalize(counts[c], 1LL * stage_.width * stage_.height, tables_[c]);
         else
-            for (int i = 0; i < 256; ++i) tables_[c][i] = stage_.kind == POSTERIZE ? i & value : i < value ? i : 255 - i;
+            for (int i = 0; i < 256; ++i) tables_[c][i] = mapped_level(stage_.kind, value, i);
     }
 }
 

@@ -1,6 +1,6 @@
 // The types and scalar operations of the reference kernels, which say what every pixel of a stage is.
-// The SIMD kernels match them bit for bit. plan.h, this file, colour.h and sampling.h include nothing,
-// so that in this order they can also be the body of a GPU kernel.
+// The SIMD kernels match them bit for bit. plan.h, this file, colour.h, sampling.h and levels.h include
+// nothing, so that in this order they can also be the body of a GPU kernel.
 // Build without floating-point contraction: a fused multiply-add rounds differently.
 #pragma once
 

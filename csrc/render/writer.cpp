@@ -5,10 +5,12 @@
 #include <cstdint>
 #include <cstring>
 
+#include "render/levels.h"
+
 namespace fastdl {
 namespace {
 
-constexpr int QUANTILES = 4096;
+constexpr int QUANTILES = Noise::QUANTILES;
 
 constexpr int CACHE_LINE = 64, LEAST_STREAMED_SLOT = 256 << 10;
 
@@ -49,6 +51,8 @@ void fill_elements(int element, unsigned char* to, int count, int step, Draw dra
 }
 
 }  // namespace
+
+const float* noise_table() { return normal.data(); }
 
 void Writer::start(const Output& output, int width, int height, const Kernels& kernels, unsigned char* slot) {
     output_ = output, width_ = width, height_ = height, kernels_ = &kernels, slot_ = slot;
@@ -97,7 +101,7 @@ void Writer::finish() const {
 }
 
 void Writer::erase(const Stage& stage, const Tile& area) const {
-    uint64_t state = stage.fill * 0x9e3779b97f4a7c15;
+    Noise noise(stage.fill);
     for (int c = 0; c < output_.channels; ++c) {
         const float mean = float(stage.values[c]), deviation = float(stage.values[3 + c]);
         for (int y = area.y0; y < area.y1; ++y) {
@@ -107,10 +111,7 @@ void Writer::erase(const Stage& stage, const Tile& area) const {
             if (deviation == 0) {
                 fill([mean] { return mean; });
             } else {
-                fill([&] {
-                    state = state * 6364136223846793005 + 1442695040888963407;  // Knuth's; its top bits are sound
-                    return mean + deviation * normal[state >> 52];
-                });
+                fill([&] { return mean + deviation * normal[noise.next()]; });
             }
         }
     }

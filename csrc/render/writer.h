@@ -12,6 +12,9 @@ inline long long slot_size(const Output& output, int width, int height) {
     return 1LL * width * height * output.channels * element_size(output.element);
 }
 
+// What the draws of Noise stand for.
+const float* noise_table();
+
 class Writer {
 public:
     void start(const Output& output, int width, int height, const Kernels& kernels, unsigned char* slot);

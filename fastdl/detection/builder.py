@@ -33,6 +33,9 @@ def create_dataloader(
     prefix: str = "",
     shuffle: bool = False,
     seed: int | None = None,
+    *,
+    device: torch.device | str | int | None = None,
+    decoder: str | None = None,
     **options: Any,
 ) -> tuple[DataLoader[Any], LoadImagesAndLabels]:
     """`batch_size` is per rank. `workers` is the most threads to use. Without a `seed`, torch's generator gives one.
@@ -46,7 +49,7 @@ def create_dataloader(
         path, imgsz, batch_size, augment, hyp, rect, image_weights, cache, single_cls, stride, pad, 0, prefix, **options
     )
     threads = cores_per_rank() if workers is None else min(workers, cores_per_rank())
-    return loader_for(dataset, shuffle, place, threads, seed), dataset
+    return loader_for(dataset, shuffle, place, threads, seed, device=device, decoder=decoder), dataset
 
 
 def shard_of(rank: int, world_size: int = 1) -> tuple[int, int] | None:
@@ -71,7 +74,12 @@ def sampler_for(
 
 
 def loader_for(
-    dataset: LoadImagesAndLabels, shuffle: bool, place: tuple[int, int] | None, threads: int, seed: int | None
+    dataset: LoadImagesAndLabels,
+    shuffle: bool,
+    place: tuple[int, int] | None,
+    threads: int,
+    seed: int | None,
+    **placement: Any,
 ) -> DataLoader[Any]:
     return DataLoader(
         dataset,
@@ -81,6 +89,7 @@ def loader_for(
         collate_fn=dataset.collate_fn,
         pin_memory=pins_memory(),
         seed=seed,
+        **placement,
     )
 
 

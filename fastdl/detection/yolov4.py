@@ -7,6 +7,7 @@ import os
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
+import torch
 import torch.distributed as dist
 
 from fastdl import _core
@@ -72,6 +73,8 @@ def create_dataloader(
     world_size: int = 1,
     *,
     seed: int | None = None,
+    device: torch.device | str | int | None = None,
+    decoder: str | None = None,
     **options: Any,
 ) -> tuple[DataLoader[Any], LoadImagesAndLabels]:
     """Of `opt`, only `single_cls` is read. It shuffles when it augments."""
@@ -80,7 +83,7 @@ def create_dataloader(
     dataset = LoadImagesAndLabels(
         path, img_size, batch_size, augment, hyp, rect, False, cache, single_cls, stride, pad, **options
     )
-    return loader_for(dataset, bool(augment), place, cores_per_rank(), seed), dataset
+    return loader_for(dataset, bool(augment), place, cores_per_rank(), seed, device=device, decoder=decoder), dataset
 
 
 def letterbox(

@@ -33,6 +33,9 @@ class PlannedImages(PlannedBatch):
         from_files = all(isinstance(source, str) for source in self.inputs + other.inputs)
         return from_files and self.inputs == other.inputs and self.plan.same_as(other.plan)
 
+    def suits_gpu(self) -> bool:
+        return True
+
     def start(self, memory: torch.Tensor) -> Rendering:
         return Rendering(self.plan, self.inputs, memory.numpy(), caches=[self._cache] * len(self.inputs))
 

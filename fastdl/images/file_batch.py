@@ -56,6 +56,10 @@ class FileBatch(PlannedBatch):
             and self._limit == other._limit
         )
 
+    def suits_gpu(self) -> bool:
+        dtype = self._programs[0].dtype
+        return all(each.pixels.is_tensor and not each.rest and each.dtype == dtype for each in set(self._programs))
+
     def start(self, memory: torch.Tensor) -> Rendering:
         return Rendering(self._deferred, self._paths, memory.numpy(), caches=self._caches, scaled=self._scaled)
 

@@ -58,8 +58,12 @@ class Rendering(Work):
         instruction_set: str | None = None,
         caches: Sequence[ImageCache | None] = (),
         scaled: Sequence[Input] = (),
+        forms: NDArray[np.void] | None = None,
     ) -> None:
-        """`caches` has one for each input, or is empty. `scaled` is as for `decode_as_stored`."""
+        """`caches` has one for each input, or is empty. `scaled` is as for `decode_as_stored`.
+
+        `forms` gives each sample of a Plan an OUTPUT record of its own.
+        """
         turbojpeg.bind()
         self._inputs = tuple(inputs)
         if not all(isinstance(source, np.ndarray) for source in self._inputs):
@@ -68,7 +72,7 @@ class Rendering(Work):
         given = self._inputs, tuple(map(opened.get, caches)) if opened else (), output  # type: ignore[arg-type]
         instruction_set = instruction_set or os.environ.get("FASTDL_SIMD") or _FASTEST
         if isinstance(plan, Plan):
-            self.job = _core.planned_job(*plan, layout, *given, instruction_set, decode_upright)
+            self.job = _core.planned_job(*plan, layout, *given, instruction_set, decode_upright, forms)
         elif plan.upright:
             self.job = _core.deferred_job(*plan, *given, instruction_set, decode_upright)
         else:

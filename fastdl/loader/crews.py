@@ -128,16 +128,29 @@ class DeferredCrew:
         self._tasks.clear()
 
 
-def _pinned(reply: Reply) -> Reply:
+Pin = Callable[[Any, int], Any]  # takes a batch and its number
+
+
+def pinner() -> Pin:
+    """For the accelerator that is current on the calling thread."""
+    device = torch.accelerator.current_device_index()
+
+    def pin(batch: Any, number: int) -> Any:
+        torch.accelerator.set_device_index(device)
+        return pin_memory(batch)  # type: ignore[no-untyped-call]
+
+    return pin
+
+
+def _pinned(reply: Reply, pin: Pin) -> Reply:
     try:
-        return reply._replace(value=pin_memory(reply.value)) if reply.kind == BATCH else reply  # type: ignore[no-untyped-call]
+        return reply._replace(value=pin(reply.value, reply.number)) if reply.kind == BATCH else reply
     except Exception:
         return with_error(reply, "in the DataLoader's thread for pinning memory")
 
 
-def _pin(threads: _Threads, crew: Crew, device: int) -> None:
+def _pin(threads: _Threads, crew: Crew, pin: Pin) -> None:
     torch.set_num_threads(1)  # for this thread, whose copies would otherwise take every core
-    torch.accelerator.set_device_index(device)
     owed = threads.inboxes[0]
     while owed.get() is not None:
         reply = None
@@ -145,17 +158,17 @@ def _pin(threads: _Threads, crew: Crew, device: int) -> None:
             reply = crew.receive(_POLL_SECONDS)
         if reply is None:
             return
-        threads.replies.put(_pinned(reply))
+        threads.replies.put(_pinned(reply, pin))
         del reply  # its shared block can be filled again
 
 
 class PinningCrew:
     """Another crew, whose batches a thread pins as they arrive."""
 
-    def __init__(self, crew: Crew) -> None:
+    def __init__(self, crew: Crew, pin: Pin) -> None:
         self._crew, self._threads = crew, _Threads()
         self._threads.inboxes.append(queue.SimpleQueue())
-        self._threads.start("fastdl pinning", _pin, crew, torch.accelerator.current_device_index())
+        self._threads.start("fastdl pinning", _pin, crew, pin)
 
     def begin(self, worker: int, place: dict[str, Any]) -> None:
         self._crew.begin(worker, place)

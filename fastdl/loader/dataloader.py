@@ -60,12 +60,17 @@ class DataLoader(torch.utils.data.DataLoader[Item_co]):
 
     `on_error` is "raise", "skip" or "replace". `worker_method="thread"` runs a data set's own code on threads
     instead of processes. `native=False` turns off the recognition of stock data sets and transforms.
+
+    With a `device`, a batch's tensors are delivered there, and on a GPU native image pipelines are also rendered
+    there. `decoder` is "dali", "nvimgcodec" or "turbojpeg"; by default, the first of them that is installed.
     """
 
     seed: int | None
     on_error: str
     worker_method: str
     native: bool
+    device: Any
+    decoder: str | None
     failures = _Failures()
 
     def __init__(
@@ -92,8 +97,10 @@ class DataLoader(torch.utils.data.DataLoader[Item_co]):
         on_error: str = "raise",
         worker_method: str = "multiprocessing",
         native: bool = True,
+        device: torch.device | str | int | None = None,
+        decoder: str | None = None,
     ) -> None:
-        options = Options(seed, on_error, worker_method, native).checked()
+        options = Options(seed, on_error, worker_method, native, device, decoder).checked()
         own = native_base(dataset)
         if seed is not None and own is None and recognition_of(dataset, native).native is None:
             raise ValueError("seed is for native data sets; seed any other with generator= or torch.manual_seed")
@@ -217,18 +224,22 @@ def _start(loader: DataLoader[Any], route: Route) -> Any:
     if loader.prefetch_factor == 0:
         raise AssertionError("prefetch_factor must be at least 1")
     runtime = loader._fastdl
+    placement = route.placement
+    courier = placement and placement.courier()
     iterator: Any
     if route.method == "torch":
         if runtime.resumption:
             warnings.warn("a DataPipe cannot be resumed; its epoch starts from the beginning", stacklevel=2)
         iterator = super(DataLoader, loader)._get_iterator()
+        iterator = courier.wrap(iterator) if courier else iterator
     elif route.method == "native":
-        runtime.passes.add(iterator := NativeIterator(loader, route.recipe, runtime.resumption))
+        renderer = placement and placement.renderer()
+        runtime.passes.add(iterator := NativeIterator(loader, route.recipe, runtime.resumption, courier, renderer))
     elif route.method == "inline":
-        iterator = InlineIterator(loader, route.recipe, runtime.resumption)
+        iterator = InlineIterator(loader, route.recipe, runtime.resumption, courier)
     else:
         if route.method == "multiprocessing":
             loader.check_worker_number_rationality()
-        iterator = WorkerIterator(loader, route.recipe, route.method, route.workers, runtime.resumption)
+        iterator = WorkerIterator(loader, route.recipe, route.method, route.workers, runtime.resumption, courier)
     runtime.resumption = None
     return iterator

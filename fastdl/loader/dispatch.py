@@ -9,7 +9,7 @@ from torch.utils.data._utils.pin_memory import pin_memory
 
 from fastdl._keys import derive_key, draw_key
 from fastdl._machine import job_rank
-from fastdl.loader.crews import DeferredCrew, PinningCrew, ThreadCrew
+from fastdl.loader.crews import DeferredCrew, PinningCrew, ThreadCrew, pinner
 from fastdl.loader.fetch import DROPPED, Recipe
 from fastdl.loader.passes import Pass, pins
 from fastdl.loader.processes import ProcessCrew
@@ -18,6 +18,7 @@ from fastdl.loader.state import Resumption, places_for
 from fastdl.loader.tensors import frozen_gatherer
 
 if TYPE_CHECKING:
+    from fastdl.gpu.delivery import Courier
     from fastdl.loader.dataloader import DataLoader
 
 
@@ -36,9 +37,15 @@ class WorkerIterator(Pass):
     _crew: Crew | None = None
 
     def __init__(
-        self, loader: "DataLoader[Any]", recipe: Recipe, method: str, count: int, resumption: Resumption | None
+        self,
+        loader: "DataLoader[Any]",
+        recipe: Recipe,
+        method: str,
+        count: int,
+        resumption: Resumption | None,
+        courier: "Courier | None",
     ) -> None:
-        super().__init__(loader, arrays=recipe.gather is not None)
+        super().__init__(loader, courier, arrays=recipe.gather is not None)
         self._pid = os.getpid()
         self._num_workers, self._depth = count, count * (loader.prefetch_factor or 2)
         self._timeout, self._in_order, self._persistent = loader.timeout, loader.in_order, loader.persistent_workers
@@ -49,7 +56,7 @@ class WorkerIterator(Pass):
         self._failure: str | None = None
         if recipe.gather and "multiprocessing" == loader._fastdl.options.worker_method != method:
             recipe = recipe._replace(gather=frozen_gatherer(loader))  # no process is there to hold a copy
-        self._recipe, self._method, self._pinned = recipe, method, pins(loader)
+        self._recipe, self._method, self._pinned = recipe, method, not courier and pins(loader)
         self._pins_here = self._pinned and method == "deferred"
         self._generator, self._init_fn = loader.generator, loader.worker_init_fn
         self._context = loader.multiprocessing_context
@@ -93,7 +100,9 @@ class WorkerIterator(Pass):
         else:
             self._crew = DeferredCrew(recipe) if self._method == "deferred" else ThreadCrew(recipe, count)
         if self._pinned and not self._pins_here:
-            self._crew = PinningCrew(self._crew)
+            self._crew = PinningCrew(self._crew, pinner())
+        elif self._courier and self._method != "deferred":
+            self._crew = PinningCrew(self._crew, self._courier.send)
 
     def _choose_base_seed(self, resumption: Resumption | None) -> int:
         saved = resumption and (resumption.latest if self._persistent else resumption.unfinished())

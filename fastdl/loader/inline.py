@@ -12,14 +12,17 @@ from fastdl.loader.passes import Pass, pins
 from fastdl.loader.state import Resumption, places_for
 
 if TYPE_CHECKING:
+    from fastdl.gpu.delivery import Courier
     from fastdl.loader.dataloader import DataLoader
 
 
 class InlineIterator(Pass):
-    def __init__(self, loader: "DataLoader[Any]", recipe: Recipe, resumption: Resumption | None) -> None:
-        super().__init__(loader, arrays=recipe.gather is not None)
-        self._pinned = pins(loader)
-        self._recipe = recipe.collating_into_reused_memory(self._pinned)
+    def __init__(
+        self, loader: "DataLoader[Any]", recipe: Recipe, resumption: Resumption | None, courier: "Courier | None"
+    ) -> None:
+        super().__init__(loader, courier, arrays=recipe.gather is not None)
+        self._pinned = not courier and pins(loader)
+        self._recipe = recipe.collating_into_reused_memory(courier.lane.pins if courier else self._pinned)
         self._generator = loader.generator
         self._begin(resumption)
 

@@ -20,6 +20,8 @@ from fastdl.loader.prefetch import Prefetcher, RunningBatch
 from fastdl.loader.state import Resumption
 
 if TYPE_CHECKING:
+    from fastdl.gpu.delivery import Courier
+    from fastdl.gpu.renderer import DeviceRenderer
     from fastdl.loader.dataloader import DataLoader
 
 
@@ -47,8 +49,16 @@ class NativeIterator(Pass):
     Its threads and buffers go when it does, unless it has reached the end and left them to the loader.
     """
 
-    def __init__(self, loader: "DataLoader[Any]", recipe: Recipe, resumption: Resumption | None) -> None:
-        super().__init__(loader)
+    def __init__(
+        self,
+        loader: "DataLoader[Any]",
+        recipe: Recipe,
+        resumption: Resumption | None,
+        courier: "Courier | None",
+        renderer: "DeviceRenderer | None",
+    ) -> None:
+        super().__init__(loader, courier)
+        self._renderer = renderer
         self._loader, self._runtime, self._recipe = loader, loader._fastdl, recipe
         self._queue: deque[_Request] = deque()
         self._depth = 1
@@ -65,9 +75,12 @@ class NativeIterator(Pass):
         self._requests: Iterator[_Request] | None = _requests(self._batches, self._progress.position)
         self._next_epoch: Iterator[_Request] = iter(())
         self._next_key = 0
-        self._prefetcher: Prefetcher | None = self._runtime.take_prefetcher(loader)
+        self._prefetcher: Prefetcher | None = self._take_prefetcher()
         if self._prefetcher.threads.count:
             self._top_up(self._prefetcher)
+
+    def _take_prefetcher(self) -> Prefetcher:
+        return self._runtime.take_prefetcher(self._loader, self._courier, self._renderer)
 
     def _start_afresh(self) -> None:
         self._begin(None, None if self._resumed else self._epoch)
@@ -77,7 +90,7 @@ class NativeIterator(Pass):
             if self._prefetcher:
                 self._runtime.spare, self._prefetcher = self._prefetcher, None
             raise StopIteration
-        prefetcher = self._prefetcher = self._prefetcher or self._runtime.take_prefetcher(self._loader)
+        prefetcher = self._prefetcher = self._prefetcher or self._take_prefetcher()
         if prefetcher.threads.inherited:
             raise RuntimeError("a fastdl iterator cannot be used in a forked process; call iter(loader) there")
         try:
@@ -86,7 +99,8 @@ class NativeIterator(Pass):
             # A traceback can keep this iterator alive for long, as in a notebook.
             self.drop_prefetched()
             raise
-        return pin_memory(batch) if prefetcher.pinned and batch is not DROPPED else batch  # type: ignore[no-untyped-call]
+        pins = prefetcher.pinned and not self._courier and batch is not DROPPED
+        return pin_memory(batch) if pins else batch  # type: ignore[no-untyped-call]
 
     def drop_prefetched(self) -> None:
         """Frees the threads and buffers. Batches not yet delivered are planned again if the pass goes on."""
@@ -157,6 +171,8 @@ class NativeIterator(Pass):
         running = RunningBatch(planned, torch.empty(planned.nbytes, dtype=torch.uint8, device="cpu"))
         running.rendering.run_here()
         self._add_timings(running)
+        if self._renderer and planned.suits_gpu():  # where the rest of its batch is
+            running.memory = running.memory.to(self._renderer.lane.device)
         return planned.finish(running.memory)[0]
 
     def _add_timings(self, running: RunningBatch) -> None:

@@ -87,6 +87,10 @@ class PlannedBatch(ABC):
         """`default_collate(self.finish(memory))`, where that can be had without making the samples."""
         return None
 
+    def suits_gpu(self) -> bool:
+        """Whether `start` gives a Rendering, and `finish` only takes views of memory, which may then be a GPU's."""
+        return False
+
 
 class NativeDataset(Dataset[Item]):
     """A data set that plans batches for the engine, under fastdl's loader or any other."""

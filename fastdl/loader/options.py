@@ -1,7 +1,7 @@
 """The arguments that fastdl's loader adds to torch's."""
 
 from numbers import Integral
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from fastdl.loader.failures import POLICIES
 
@@ -13,6 +13,8 @@ class Options(NamedTuple):
     on_error: str
     worker_method: str
     native: bool
+    device: Any
+    decoder: str | None
 
     def checked(self) -> "Options":
         if self.seed is not None and not isinstance(self.seed, Integral):
@@ -23,6 +25,10 @@ class Options(NamedTuple):
             raise ValueError(f"worker_method must be one of {WORKER_METHODS}, not {self.worker_method!r}")
         if not isinstance(self.native, bool):
             raise TypeError(f"native must be True or False, not {self.native!r}")
+        if self.device is not None or self.decoder is not None:
+            from fastdl.gpu.placement import check_placement
+
+            check_placement(self.device, self.decoder)
         return self
 
 

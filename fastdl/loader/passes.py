@@ -17,6 +17,7 @@ from fastdl.loader.spares import Lookahead
 from fastdl.loader.state import Resumption
 
 if TYPE_CHECKING:
+    from fastdl.gpu.delivery import Courier
     from fastdl.loader.dataloader import DataLoader
 
 
@@ -45,7 +46,8 @@ class Pass(Iterator[Any]):
     _batches: Iterator[tuple[int, Any]]
     _lookahead: Lookahead | None
 
-    def __init__(self, loader: "DataLoader[Any]", arrays: bool = False) -> None:
+    def __init__(self, loader: "DataLoader[Any]", courier: "Courier | None", arrays: bool = False) -> None:
+        self._courier = courier
         self._ledger = loader._fastdl.ledger
         self._dataset = loader.dataset
         self._index_sampler = loader._index_sampler
@@ -104,7 +106,7 @@ class Pass(Iterator[Any]):
             else:
                 self._on_trial = False
                 if batch is not DROPPED:
-                    return batch
+                    return self._courier.deliver(batch) if self._courier else batch
 
     def _spares_for(self, number: int) -> Iterator[Any]:
         return self._lookahead.spares_for(number) if self._lookahead else iter(())

@@ -26,6 +26,8 @@ class RunningBatch:
 class Prefetcher:
     """Threads, buffers, and any batches begun for the next epoch. It passes from epoch to epoch."""
 
+    renderer: object = None  # a device's, in a subclass
+
     def __init__(self, threads: int, pinned: bool) -> None:
         self.threads = ThreadPool(threads)
         self.pinned = pinned
@@ -42,7 +44,9 @@ class Prefetcher:
         return max(2, min(wanted, _PREFETCH_BYTES // batch.nbytes))
 
     def start(self, planned: PlannedBatch) -> RunningBatch:
-        running = RunningBatch(planned, (take_pinned if self.pinned else self._buffers.take)(planned.nbytes))
+        return self._submit(RunningBatch(planned, (take_pinned if self.pinned else self._buffers.take)(planned.nbytes)))
+
+    def _submit(self, running: RunningBatch) -> RunningBatch:
         if self.threads.count:
             self._read_ahead(running)
             self.threads.submit(running.rendering.job)

@@ -18,6 +18,7 @@ from fastdl.samplers import EvaluationSampler, InferenceSampler
 from fastdl.samplers.rounds import RoundSampler
 
 if TYPE_CHECKING:
+    from fastdl.gpu.placement import Placement
     from fastdl.loader.dataloader import DataLoader
 
 _PIPES = {data.IterDataPipe, data.MapDataPipe}
@@ -32,6 +33,7 @@ class Route(NamedTuple):
     workers: int
     recipe: Recipe
     notes: list[str]
+    placement: "Placement | None" = None
 
     def describe(self) -> str:
         count = self.workers
@@ -49,7 +51,11 @@ class Route(NamedTuple):
             headline = f"Tensor path: each batch is gathered from the data set's tensors in one step, {where}."
         else:
             headline = f"Python path: the data set's own code runs {where}."
-        return "\n".join([headline, *(f"- {note}" for note in self.notes)])
+        notes = self.notes
+        if self.placement:
+            headline, *placed = self.placement.describe(headline, where)
+            notes = placed + notes
+        return "\n".join([headline, *(f"- {note}" for note in notes)])
 
 
 def recognition_of(dataset: Any, native: bool) -> Recognition:
@@ -93,7 +99,12 @@ def choose_route(loader: "DataLoader[Any]") -> Route:
         collate_fn = default_collate if default else loader.collate_fn
         size, policy = loader.batch_size, _policy(loader, options.on_error)
         recipe = Recipe(dataset, collate_fn, batched, size, loader.drop_last, policy, is_stream, gather)
-        return Route(method if workers or method in ("native", "torch") else "inline", workers, recipe, notes)
+        chosen = Route(method if workers or method in ("native", "torch") else "inline", workers, recipe, notes)
+        if options.device is None:
+            return chosen
+        from fastdl.gpu.placement import Placement
+
+        return chosen._replace(placement=Placement(options, recipe, method == "native"))
 
     notes: list[str] = []
     if not _PIPES.isdisjoint(type(loader.dataset).__mro__):

@@ -16,6 +16,8 @@ from fastdl.loader.options import Options, Unspecified
 from fastdl.loader.prefetch import Prefetcher
 
 if TYPE_CHECKING:
+    from fastdl.gpu.delivery import Courier
+    from fastdl.gpu.renderer import DeviceRenderer
     from fastdl.loader.dataloader import DataLoader
     from fastdl.loader.iterator import NativeIterator
     from fastdl.loader.route import Route
@@ -65,9 +67,16 @@ class Runtime:
     def epoch_key(self, epoch: Epoch) -> int:
         return derive_key("epoch", self.seed() or 0, job_rank(), *epoch)
 
-    def take_prefetcher(self, loader: "DataLoader[Any]") -> Prefetcher:
+    def take_prefetcher(
+        self, loader: "DataLoader[Any]", courier: "Courier | None", renderer: "DeviceRenderer | None"
+    ) -> Prefetcher:
         spare, self.spare = self.spare, None
-        threads, pinned = thread_count(loader), bool(loader.pin_memory) and torch.cuda.is_available()
-        if spare and not spare.threads.inherited and (spare.threads.count, spare.pinned) == (threads, pinned):
+        pinned = courier.lane.pins if courier else bool(loader.pin_memory) and torch.cuda.is_available()
+        wanted = threads, _, _ = thread_count(loader), pinned, renderer
+        if spare and not spare.threads.inherited and (spare.threads.count, spare.pinned, spare.renderer) == wanted:
             return spare
-        return Prefetcher(threads, pinned)
+        if renderer is None:
+            return Prefetcher(threads, pinned)
+        from fastdl.gpu.prefetch import DevicePrefetcher
+
+        return DevicePrefetcher(threads, pinned, renderer)

@@ -43,6 +43,7 @@ _EDITION = Edition(
     samplers=samplers,
     identity_sampler="NaiveIdentitySampler",
     sampler_takes_total=False,
+    trainer_expects_gpu=True,
 )
 build_reid_train_loader = _EDITION.build_reid_train_loader
 build_reid_test_loader = _EDITION.build_reid_test_loader

@@ -44,6 +44,7 @@ class Edition:
     samplers: ModuleType
     identity_sampler: str  # for a call that has `num_instances` and no config
     sampler_takes_total: bool
+    trainer_expects_gpu: bool = False  # it never moves a batch itself
 
     def build_reid_train_loader(
         self,
@@ -65,7 +66,7 @@ class Edition:
         `build_transforms`, to `fastdl.DataLoader` or to the data set classes, by their names.
         """
         cfg, train_set = _config_or_data(cfg, train_set, "train_set")
-        loader_options, input_options, options = self._sorted(keywords)
+        loader_options, input_options, options = self._sorted(cfg, keywords)
         if train_set is None:
             datasets = Settings(cfg, "DATASETS", _DATASETS)
             options.setdefault("combineall", datasets.flag("COMBINEALL"))
@@ -115,7 +116,7 @@ class Edition:
         **keywords: Any,
     ) -> tuple[DataLoader[Any], int]:
         cfg, test_set = _config_or_data(cfg, test_set, "test_set")
-        loader_options, input_options, options = self._sorted(keywords)
+        loader_options, input_options, options = self._sorted(cfg, keywords)
         if loader_options.get("on_error") == "skip":
             raise ValueError("on_error='skip' would move gallery images among the first num_query; use 'replace'")
         if test_set is not None:
@@ -136,9 +137,11 @@ class Edition:
             cfg, test_set, loader_options, batch_size=size, sampler=InferenceSampler(len(test_set))
         ), num_query
 
-    def _sorted(self, keywords: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any], dict[str, Any]]:
+    def _sorted(self, cfg: Any, keywords: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any], dict[str, Any]]:
         """For the loader, for the transforms, and for the data set classes."""
         for_loader = {name: keywords.pop(name) for name in list(keywords) if name in _LOADER_KEYWORDS}
+        if self.trainer_expects_gpu and cfg is not None and torch.cuda.is_available():
+            for_loader.setdefault("device", "cuda")
         for_input = {name: keywords.pop(name) for name in list(keywords) if name.upper() in self.input_keys}
         return for_loader, for_input, keywords
 
