@@ -27,7 +27,7 @@ setup: .venv/built
 	touch $@
 
 demo: setup
-	$(BIN)/python -m fastdl.cli.demo
+	$(BIN)/fastdl demo
 
 test: setup
 	$(BIN)/ruff check .

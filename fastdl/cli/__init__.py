@@ -1,1 +1,1 @@
-"""Programs that are run from a shell."""
+"""The `fastdl` command."""

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from fastdl._arguments import checked, positive
+from fastdl._errors import Problem
 from fastdl.detection import coco, data_yaml
 from fastdl.detection.coco_file import read_coco_file
 from fastdl.detection.files import Location, find_images, log
@@ -28,7 +29,7 @@ class Catalogue:
 
     def leave_out(self, causes: dict[int, str]) -> None:
         if causes:
-            self.scan.problems += [f"{self.images[i]}: {causes[i]}" for i in sorted(causes)]
+            self.scan.problems += [Problem(self.images[i], causes[i]) for i in sorted(causes)]
             kept = np.delete(np.arange(len(self.images)), list(causes))
             self.images, self.scan = [self.images[i] for i in kept], self.scan.take(kept)
 
@@ -44,8 +45,9 @@ def collect(
     names: Iterable[str] | None = None,
     fraction: float = 1.0,
     single_cls: bool = False,
+    quiet: bool = False,
 ) -> Catalogue:
-    """Prints the counts, and logs the pairs that are left out."""
+    """Unless `quiet`, prints the counts, and logs the pairs that are left out."""
     if isinstance(names, str):
         raise TypeError(f"names must be a list of class names, not {names!r}")
     places, known = _opened(places, split, default_split, None if names is None else list(map(class_name, names)))
@@ -63,7 +65,8 @@ def collect(
         found = Catalogue([images[i] for i in good] if pairs.problems else images, pairs, known, is_cached)
         if known is not None and not single_cls:
             found.leave_out(_beyond(pairs, len(known)))
-    report(found.scan, places, prefix, found.is_cached)
+    if not quiet:
+        report(found.scan, places, prefix, found.is_cached)
     return found
 
 

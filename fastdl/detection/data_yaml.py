@@ -1,6 +1,8 @@
 """Reads the `data.yaml` of YOLOv5 and Ultralytics. Nothing in it is ever run or downloaded."""
 
+import contextlib
 import os
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import yaml
@@ -24,13 +26,24 @@ class Split(NamedTuple):
 
 
 def read_split(path: str, split: str) -> Split:
+    with _settings(path) as settings:
+        return Split(_places(settings, os.path.dirname(path), split), _names(settings))
+
+
+def splits_of(path: str) -> list[str]:
+    with _settings(path) as settings:
+        return [split for split in _SPLITS if split in settings]
+
+
+@contextlib.contextmanager
+def _settings(path: str) -> Iterator[dict[str, Any]]:
+    """What is wrong with them is blamed on the file."""
     try:
         # This loader builds no objects and keeps scalars as text, so a class called "no" or "007" keeps its name.
         settings = yaml.load(read_limited(path, _MAX_BYTES, "a data.yaml"), yaml.BaseLoader)
         if not isinstance(settings, dict):
             raise ValueError("expected keys such as train, val and names")
-        settings = {key: value for key, value in settings.items() if value not in _NULL}
-        return Split(_places(settings, os.path.dirname(path), split), _names(settings))
+        yield {key: value for key, value in settings.items() if value not in _NULL}
     except RecursionError:
         raise BadFileError(None, "its values are nested too deeply", path) from None
     except (yaml.YAMLError, ValueError) as error:

@@ -127,7 +127,7 @@ class LoadImagesAndLabels(NativeDataset[batches.Sample]):
         self, catalogue: Catalogue, places: list[str], classes: Classes | None, min_items: int, prefix: str
     ) -> None:
         images, found = catalogue.images, catalogue.scan
-        self.problems = found.problems
+        self.problems = list(map(str, found.problems))
         self.names, self.category_ids, self.image_ids = catalogue.names, catalogue.category_ids, catalogue.image_ids
         if not images:
             raise ValueError(f"no usable image in {', '.join(places)}; the first is {found.problems[0]}")

@@ -2,10 +2,9 @@
 
 import os
 import sys
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,13 +12,13 @@ from tqdm import tqdm
 
 from fastdl import _core
 from fastdl._cache import CacheEntry
-from fastdl._machine import is_first_local_rank, usable_cores
+from fastdl._chunks import in_chunks
+from fastdl._errors import Problem, printable
+from fastdl._machine import is_first_local_rank
 from fastdl._ragged import Ragged, join_columns
 from fastdl.detection.files import label_path, log
 from fastdl.detection.labels import read_labels
 from fastdl.images.sources import upright_sizes
-
-Result = TypeVar("Result")
 
 _CACHE_VERSION = 1
 _MIN_SIDE = 10
@@ -29,15 +28,15 @@ _UNKNOWN = 0  # the stamp of a pair that was written too recently to be told fro
 
 @dataclass
 class Scan:
-    """Good pairs, and a line about each bad one."""
+    """Good pairs, and the cause for each bad one."""
 
     pairs: NDArray[np.void]
     boxes: Ragged
     polygons: Ragged
-    problems: list[str] = field(default_factory=list)
+    problems: list[Problem] = field(default_factory=list)
 
     @classmethod
-    def from_columns(cls, columns: Sequence[NDArray[Any]], problems: list[str]) -> "Scan":
+    def from_columns(cls, columns: Sequence[NDArray[Any]], problems: list[Problem]) -> "Scan":
         pairs, boxes, box_counts, polygons, polygon_sizes = columns
         return cls(
             pairs, Ragged.from_lengths(boxes, box_counts), Ragged.from_lengths(polygons, polygon_sizes), problems
@@ -71,7 +70,7 @@ def scan(
     """
     entry = CacheEntry("labels", _CACHE_VERSION, [(place, os.path.abspath(place)) for place in places])
     # Stamps are taken before the files are read, so that an edit in between is noticed next time.
-    stamps = np.concatenate(list(_in_chunks(len(images), lambda part: _stamps(images[part], labelled))))
+    stamps = np.concatenate(list(in_chunks(len(images), lambda part: _stamps(images[part], labelled))))
     with entry.locked():
         known = _load(entry)
         rows = _find(stamps, known.pairs["stamp"])
@@ -108,21 +107,11 @@ def label_files(images: list[str]) -> tuple[list[str], NDArray[np.uint64], NDArr
 
 
 def _title(places: list[str], prefix: str) -> str:
-    return f"{prefix}Scanning {', '.join(places)}"
+    return f"{prefix}Scanning {printable(', '.join(places))}"
 
 
 def _describe(counts: NDArray[np.int64]) -> str:
     return "{} found, {} missing, {} empty, {} duplicate, {} corrupt".format(*counts)
-
-
-def _in_chunks(count: int, work: Callable[[slice], Result]) -> Iterator[Result]:
-    threads = min(max(usable_cores(), 4), 16)  # a few wait on storage even where cores are few
-    size = min(max(count // (8 * threads), 16), 1024)
-    pool = ThreadPoolExecutor(threads, "fastdl-scan")
-    try:
-        yield from pool.map(work, [slice(start, start + size) for start in range(0, count, size)])
-    finally:
-        pool.shutdown(cancel_futures=True)
 
 
 def _label_files(images: list[str], labelled: bool) -> tuple[list[str], NDArray[np.uint64], NDArray[np.bool_]]:
@@ -150,12 +139,12 @@ def _extend(
     known: Scan, images: list[str], stamps: NDArray[np.uint64], title: str, counts: NDArray[np.int64], labelled: bool
 ) -> tuple[NDArray[np.bool_], Scan]:
     """Which of the images are good, and `known` followed by those. `counts` starts the progress bar's."""
-    problems: list[str] = []
+    problems: list[Problem] = []
 
     def parts() -> Iterator[list[NDArray[Any]]]:
         yield [np.zeros(0, np.bool_), *known.columns()]
         with tqdm(desc=title, total=len(images), leave=False, disable=not is_first_local_rank()) as bar:
-            for good, part in _in_chunks(len(images), lambda part: _check(images[part], stamps[part], labelled)):
+            for good, part in in_chunks(len(images), lambda part: _check(images[part], stamps[part], labelled)):
                 problems.extend(part.problems)
                 counts[:] += part.counts()
                 bar.set_postfix_str(_describe(counts), refresh=False)
@@ -188,7 +177,7 @@ def _check(images: list[str], stamps: NDArray[np.uint64], labelled: bool) -> tup
         return Ragged.from_lengths(items.data, lengths)
 
     good = ~np.isin(np.arange(len(images)), list(causes))
-    problems = [f"{images[i]}: {causes[i]}" for i in sorted(causes)]
+    problems = [Problem(images[i], causes[i]) for i in sorted(causes)]
     return good, Scan(pairs, spread(labels.boxes), spread(labels.polygons), problems).take(np.flatnonzero(good))
 
 
