@@ -103,14 +103,11 @@ soak: setup
 FUZZ := build/fuzz
 FUZZ_SECONDS ?= 60
 FUZZ_SEED ?= 0
-FUZZ_SOURCES := tests/fuzz/jpeg.cpp csrc/cache/store.cpp csrc/engine/image_file.cpp csrc/io/file.cpp \
-	$(filter-out $(if $(filter x86_64,$(shell uname -m)),,csrc/jpeg/direct_avx%),$(wildcard csrc/jpeg/*.cpp))
+FUZZ_SOURCES := tests/fuzz/jpeg.cpp csrc/cache/store.cpp csrc/engine/image_file.cpp csrc/io/file.cpp $(wildcard csrc/jpeg/*.cpp)
 
-$(FUZZ)/%_avx2.o: ISA := -mavx2 -mbmi2
-$(FUZZ)/%_avx512.o: ISA := -mavx512bw -mavx512dq -mavx512vl -mbmi2
 $(FUZZ)/%.o: %.cpp $(filter %.h,$(CORE_SOURCES))
 	mkdir -p $(@D)
-	$(CXX) -std=c++17 -g1 -O1 -Wno-psabi -Icsrc $(SANITIZERS) $(ISA) -c $< -o $@
+	$(CXX) -std=c++17 -g1 -O1 -Wno-psabi -Icsrc $(SANITIZERS) -c $< -o $@
 
 $(FUZZ)/jpeg: $(FUZZ_SOURCES:%.cpp=$(FUZZ)/%.o)
 	$(CXX) $(SANITIZERS) $^ -ldl -o $@

@@ -16,8 +16,6 @@ FLAGS = ["-std=c++17", "-O3", "-ffp-contract=off", "-fvisibility=hidden", "-Wall
 X86_FLAGS = {
     "kernels_avx2.cpp": ["-mavx2"],
     "kernels_avx512.cpp": ["-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl"],
-    "direct_avx2.cpp": ["-mavx2", "-mbmi2"],
-    "direct_avx512.cpp": ["-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl", "-mbmi2"],
 }
 # Without this, GCC keeps loops that round or select scalar. It changes no result.
 VECTORISING_FLAGS = {"block_kernels.cpp": ["-fno-trapping-math"]}

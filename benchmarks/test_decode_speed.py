@@ -12,7 +12,6 @@ from fastdl.images import stores, turbojpeg
 
 COUNT = 96
 ALL, NOTHING = (0, 0, 1 << 16, 1 << 16), (0, 0, 0, 0)
-DIRECT = _core.instruction_sets()[:-2]
 
 
 def random_resized_crop(width, height, rng):
@@ -57,10 +56,10 @@ def new_store(tmp_path):
     stores._seek_settings = None  # the next rendering binds the usual store again
 
 
-@pytest.mark.parametrize("way", ["whole", "TurboJPEG crop", "walk", "first sight", "cut", "floor", *DIRECT])
+@pytest.mark.parametrize("way", ["whole", "TurboJPEG crop", "walk", "first sight", "cut", "floor"])
 @pytest.mark.parametrize("draw", [random_resized_crop, mosaic_tile])
 def test_decode(benchmark, report, corpus, new_store, tmp_path, draw, way):
-    """The floor is TurboJPEG on a file of just the blocks needed. The last ways are the direct decoder's."""
+    """The floor is TurboJPEG on a file of just the blocks needed."""
     (name, paths), file, rng = corpus, _core.ImageFile(), np.random.default_rng(0)
     new_store()
     work = [(path, draw(*file.fetch(path), rng)) for path in paths]
@@ -74,12 +73,11 @@ def test_decode(benchmark, report, corpus, new_store, tmp_path, draw, way):
             work[number] = path, ALL if way == "whole" else NOTHING
     if way in ("whole", "TurboJPEG crop", "floor"):
         _core.set_seek_store(None)
-    instruction_set = way if way in DIRECT else _core.instruction_sets()[0] if way == "first sight" else "baseline"
 
     def decode_all():
         for path, area in work:
             file.fetch(path)
-            file.decode(1, area, instruction_set)
+            file.decode(1, area)
 
     def forget():
         new_store()

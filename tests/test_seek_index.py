@@ -2,7 +2,6 @@
 
 import contextlib
 import io
-import itertools
 import os
 import shutil
 from types import SimpleNamespace
@@ -21,9 +20,6 @@ from fastdl.images import stores, turbojpeg
 ALL = (0, 0, 1 << 16, 1 << 16)
 CORNER = (0, 0, 8, 8)
 FILE = _core.ImageFile()
-# The first two, where the CPU has them, decode directly. The last always hands a cut to TurboJPEG.
-WAYS = _core.instruction_sets()[:-1]
-needs_direct = pytest.mark.skipif(len(WAYS) < 2, reason="this CPU has no direct decoder")
 current = SimpleNamespace(store=None)
 
 
@@ -58,25 +54,25 @@ def write(tmp_path):
 
 
 class Counts:
-    """Indices built, and uses of any, since its creation."""
+    """Indices built, and cuts made, since its creation."""
 
     def __init__(self):
         self.start = _core.seek_counts()
 
     def __call__(self):
-        built, self.cuts, self.direct = np.subtract(_core.seek_counts(), self.start).tolist()
-        return built, self.cuts + self.direct
+        built, self.cuts = np.subtract(_core.seek_counts(), self.start).tolist()
+        return built, self.cuts
 
 
-def decode(path, area=ALL, reduction=1, way=WAYS[0]):
+def decode(path, area=ALL, reduction=1):
     FILE.fetch(path)
-    FILE.decode(reduction, area, way)
+    FILE.decode(reduction, area)
     return FILE.pixels()[..., :3]
 
 
-def outcome(path, area, way=WAYS[0]):
+def outcome(path, area):
     try:
-        return decode(path, area, 1, way).tobytes()
+        return decode(path, area).tobytes()
     except (RuntimeError, ValueError):
         return "bad"
 
@@ -100,9 +96,8 @@ def assert_regions_match(path, rng, count, reductions=(1, 2, 4, 8)):
         assert np.array_equal(decode(path, ALL, reduction), whole)
         for _ in range(count):
             (x0, x1), (y0, y1) = random_span(whole.shape[1], rng), random_span(whole.shape[0], rng)
-            for way in WAYS:
-                region = decode(path, (x0, y0, x1, y1), reduction, way)
-                assert np.array_equal(region, whole[y0:y1, x0:x1]), (path, way, reduction, x0, y0, x1, y1)
+            region = decode(path, (x0, y0, x1, y1), reduction)
+            assert np.array_equal(region, whole[y0:y1, x0:x1]), (path, reduction, x0, y0, x1, y1)
 
 
 @pytest.mark.parametrize("sampling", SAMPLINGS)
@@ -147,21 +142,8 @@ def test_ffmpegs_spellings_of_half_sampling(write, factors):
     assert counts()[0] == 1
 
 
-@needs_direct
-@pytest.mark.parametrize("sampling", ["444", "422", "420", "grey"])
-@pytest.mark.parametrize("optimise", [False, True])
-@pytest.mark.parametrize("reduction", [1, 2, 4])
-def test_common_files_are_decoded_directly_even_whole(write, sampling, optimise, reduction):
-    path, counts = write(encode(picture(301, 203, np.random.default_rng(0)), sampling, 95, optimise, 20)), Counts()
-    for way in WAYS[:-1]:
-        decode(path, ALL, reduction, way)
-    assert counts() == (1, len(WAYS) - 1)
-    assert counts.cuts == 0
-
-
-@needs_direct
 @pytest.mark.parametrize("step", [3, 40, 255])
-def test_values_that_overflow_are_left_to_turbojpeg(write, step):
+def test_values_that_overflow(write, step):
     data = bytearray(encode(noise(100, 60), "444", 100))
     table = data.index(b"\xff\xdb") + 5
     data[table : table + 64] = [step] * 64
@@ -182,7 +164,7 @@ def test_a_dc_table_gets_the_categories_that_a_cut_needs(write):
     ramp = np.repeat(np.linspace(0, 255, 2048).astype(np.uint8)[None, :, None], 8, 0)
     path, counts = write(encode(ramp, "grey", 100, optimise=True)), Counts()
     for x in range(0, 2048, 31):
-        assert np.array_equal(decode(path, (x, 0, x + 2, 8), way="baseline"), with_pillow(path)[:, x : x + 2])
+        assert np.array_equal(decode(path, (x, 0, x + 2, 8)), with_pillow(path)[:, x : x + 2])
     assert counts() == (1, 67)
 
 
@@ -230,10 +212,10 @@ def test_tiny_files_get_no_index(tmp_path):
 
 def test_no_cut_is_made_of_nearly_all_of_an_image(write):
     path, counts = write(encode(noise(200, 200))), Counts()
-    decode(path, (5, 5, 195, 195), way="baseline")
+    decode(path, (5, 5, 195, 195))
     assert counts() == (0, 0)
-    decode(path, CORNER, way="baseline")
-    decode(path, ALL, way="baseline")
+    decode(path, CORNER)
+    decode(path, ALL)
     assert counts() == (1, 1)
 
 
@@ -321,10 +303,10 @@ def test_an_odd_file_has_one_outcome(write, change, bad):
     decode(write(encode(texture(120, 200), optimise=True), "other.jpg"))  # its tables must not be lent
     path = write(change(data))
     settle()
-    for chosen, way in itertools.product([current.store, None], reversed(WAYS)):
+    for chosen in current.store, None:
         _core.set_seek_store(chosen)
         for x0, y0, x1, y1 in CORNER, (0, 0, 0, 0), (60, 150, 120, 200), ALL:
-            assert outcome(path, (x0, y0, x1, y1), way) == ("bad" if bad else expected[y0:y1, x0:x1].tobytes())
+            assert outcome(path, (x0, y0, x1, y1)) == ("bad" if bad else expected[y0:y1, x0:x1].tobytes())
 
 
 def test_a_mutated_file_has_one_outcome(write):
@@ -334,7 +316,7 @@ def test_a_mutated_file_has_one_outcome(write):
         data = np.frombuffer(seeds[number % 6], np.uint8).copy()
         data[rng.integers(0, 400 if number % 5 == 0 else len(data))] ^= 1 << rng.integers(8)
         path, (x0, x1), (y0, y1) = write(data.tobytes()), random_span(90, rng), random_span(50, rng)
-        found = {outcome(path, (x0, y0, x1, y1), way) for way in WAYS}
+        found = outcome(path, (x0, y0, x1, y1))
         with no_store():
-            assert found == {outcome(path, (x0, y0, x1, y1))}, number
+            assert found == outcome(path, (x0, y0, x1, y1)), number
     assert 200 < counts()[0] < 1300

@@ -2,7 +2,6 @@
 #include "engine/image_file.h"
 
 #include "bindings/python.h"
-#include "render/dispatch.h"
 
 namespace fastdl {
 namespace {
@@ -19,12 +18,9 @@ public:
         return {file_.size().width, file_.size().height};
     }
 
-    void decode(int reduction, Corners corners, const std::string& instruction_set) {
-        static const auto usable = usable_kernels();
-        if (std::none_of(usable.begin(), usable.end(), [&](const Kernels* kernels) { return kernels->name == instruction_set; }))
-            throw py::value_error("this CPU cannot run that instruction set");
+    void decode(int reduction, Corners corners) {
         view_ = {}, area_ = checked(reduction, corners);
-        view_ = file_.decode(reduction, area_, instruction_set);
+        view_ = file_.decode(reduction, area_);
     }
 
     py::array_t<uint8_t> pixels() const {
@@ -67,7 +63,7 @@ void bind_image_file(py::module_& module) {
         .def("decode", &FetchedFile::decode)
         .def("pixels", &FetchedFile::pixels)
         .def("encoded", &FetchedFile::encoded);
-    module.def("seek_counts", [] { return std::tuple(indices_built.load(), cuts_made.load(), direct_decodes.load()); });
+    module.def("seek_counts", [] { return std::tuple(indices_built.load(), cuts_made.load()); });
 }
 
 }  // namespace fastdl

@@ -3,7 +3,6 @@
 #include <cstring>
 
 #include "jpeg/cut.h"
-#include "jpeg/direct.h"
 
 namespace fastdl {
 namespace {
@@ -49,10 +48,9 @@ int reduced_size(int size, int reduction) { return (size + reduction - 1) / redu
 double pixel_count(Rect r) { return double(width(r)) * height(r); }
 
 // A thread's files share one, so that its tables and scratch memory stay in the CPU's cache.
-template <class Tool>
-Tool& own() {
-    static thread_local const auto tool = std::make_unique<Tool>();
-    return *tool;
+Cutter& own_cutter() {
+    static thread_local const auto cutter = std::make_unique<Cutter>();
+    return *cutter;
 }
 
 }  // namespace
@@ -121,7 +119,7 @@ void ImageFile::find_index() {
 void ImageFile::build_index() {
     Store* const store = std::exchange(index_store_, nullptr);
     if (!store || !store->has_room(bytes_.size / 16)) return;
-    index_ = own<Cutter>().index(layout_);
+    index_ = own_cutter().index(layout_);
     try {
         // The walk vouches for the coded data, and libjpeg for the header that every cut will have.
         if (!index_.empty()) decode_cut(cut({0, 0, 1, 1}, 1), 1);
@@ -168,7 +166,7 @@ Rect ImageFile::block_aligned(Rect stored, int reduction) const {
 EncodedArea ImageFile::cut(Rect stored, int reduction) {
     const Rect covers = block_aligned(stored, reduction);
     const Rect full{covers.x0 * reduction, covers.y0 * reduction, covers.x1 * reduction, covers.y1 * reduction};
-    return {own<Cutter>().cut(layout_, {index_.data(), index_.size()}, overlap(full, whole(1)), cut_), covers, stored};
+    return {own_cutter().cut(layout_, {index_.data(), index_.size()}, overlap(full, whole(1)), cut_), covers, stored};
 }
 
 EncodedArea ImageFile::cut_if_it_pays(Rect stored, int reduction) {
@@ -185,20 +183,6 @@ EncodedArea ImageFile::encoded(Rect area) {
     const Rect stored = orientation().stored(area);
     const EncodedArea part = cut_if_it_pays(stored, 1);
     return part.jpeg.data ? part : EncodedArea{{bytes_.data, bytes_.size + (has_end_ ? 0 : sizeof END_MARKER)}, whole(1), stored};
-}
-
-// It is so much faster than TurboJPEG that an index pays at once, even for a whole image. No pixels if it cannot be used.
-View ImageFile::decode_directly(Rect stored, int reduction, std::string_view instruction_set) {
-    const DirectKernels* kernels = direct_kernels_for(instruction_set);
-    if (!kernels || !plain_ || !DirectDecoder::takes(layout_, reduction)) return {};
-    build_index();
-    if (index_.empty()) return {};
-    const Rect covers = block_aligned(stored, reduction);
-    const int stride = padded(width(covers));
-    Pixel* pixels = decoded_.take<Pixel>(size_t(stride) * height(covers));
-    if (!own<DirectDecoder>().decode(*kernels, layout_, {index_.data(), index_.size()}, reduction, covers, pixels, stride)) return {};
-    ++direct_decodes;
-    return {pixels, stride, covers};
 }
 
 View ImageFile::decode_cut(const EncodedArea& part, int reduction) {
@@ -222,7 +206,7 @@ View ImageFile::decode_crop(Rect stored, int reduction) {
     return {pixels, stride, crop};
 }
 
-View ImageFile::decode(int reduction, Rect area, std::string_view instruction_set) {
+View ImageFile::decode(int reduction, Rect area) {
     if (empty(area)) {
         if (!sound_) build_index();
         if (const int rows = whole(reduction).y1; !sound_) decode_crop({0, rows - 1, 1, rows}, reduction);
@@ -230,11 +214,8 @@ View ImageFile::decode(int reduction, Rect area, std::string_view instruction_se
     }
     const Orientation turn = orientation(reduction);
     const Rect stored = turn.stored(area);
-    View decoded = decode_directly(stored, reduction, instruction_set);
-    if (!decoded.pixels) {
-        const EncodedArea part = cut_if_it_pays(stored, reduction);
-        decoded = part.jpeg.data ? decode_cut(part, reduction) : decode_crop(stored, reduction);
-    }
+    const EncodedArea part = cut_if_it_pays(stored, reduction);
+    const View decoded = part.jpeg.data ? decode_cut(part, reduction) : decode_crop(stored, reduction);
     return turn.upright(decoded, area, upright_);
 }
 

@@ -2,7 +2,6 @@
 
 #include <atomic>
 #include <string>
-#include <string_view>
 #include <vector>
 
 #include "cache/store.h"
@@ -26,8 +25,8 @@ struct EncodedArea {
     Rect covers, wanted;
 };
 
-// How many seek indices this process has built, and how often it has used any in each of the two ways.
-inline std::atomic<long long> indices_built{0}, cuts_made{0}, direct_decodes{0};
+// How many seek indices this process has built, and how many cuts it has made.
+inline std::atomic<long long> indices_built{0}, cuts_made{0};
 
 // The fetch and decode steps for one file at a time. Faults in the file are thrown as BadFile.
 class ImageFile {
@@ -47,8 +46,7 @@ public:
     Size size() const { return {header_.upright_width(), header_.upright_height()}; }
     Grid grid(int reduction) const;
     // Upright pixels that cover `area` of the grid. They last until the next call.
-    // They are the same for every `instruction_set`, which is the name of render kernels that this CPU can run.
-    View decode(int reduction, Rect area, std::string_view instruction_set = {});
+    View decode(int reduction, Rect area);
 
     // What to decode for a non-empty upright `area` at full scale: a cut if the file can have a seek index, else the
     // whole file. It lasts until the next call.
@@ -68,7 +66,6 @@ private:
     Rect block_aligned(Rect stored, int reduction) const;
     EncodedArea cut(Rect stored, int reduction);
     EncodedArea cut_if_it_pays(Rect stored, int reduction);
-    View decode_directly(Rect stored, int reduction, std::string_view instruction_set);
     View decode_cut(const EncodedArea& part, int reduction);
     View decode_crop(Rect stored, int reduction);
 

@@ -159,7 +159,7 @@ Fitted SampleSources::fit(Slot& slot, const Fitting& fitting, std::optional<Rect
 
 View SampleSources::decode(Slot& slot, int reduction, Rect area) {
     if (slot.array.data) return view_of(slot.array, area, *order_->kernels, slot.pixels);
-    return slot.file.decode(reduction, area, order_->kernels->name);
+    return slot.file.decode(reduction, area);
 }
 
 Grid SampleSources::grid_of(const Slot& slot, const Source& source) const {

@@ -154,7 +154,7 @@ std::vector<uint8_t> Cutter::index(const ScanLayout& layout) {
 }
 
 ByteSpan Cutter::cut(const ScanLayout& layout, ByteSpan stored, Rect area, Buffer& out) {
-    const Rect mcus = layout.mcus_of(area, 1);
+    const Rect mcus = layout.mcus_of(area);
     SeekIndex index;
     SeekIndex::Band band;
     DcCodes dc_codes[MAX_COMPONENTS];

@@ -9,17 +9,16 @@ namespace {
 constexpr int SLOTS = 4;
 
 struct Tables {
-    ByteSpan quantization[SLOTS] = {};
+    bool has_quantization[SLOTS] = {};
     ByteSpan huffman[2][SLOTS] = {};  // DC, then AC
 };
 
 bool read_quantization(ByteSpan body, Tables& tables) {
     for (size_t at = 0; at < body.size;) {
         const int wide = body.data[at] >> 4, slot = body.data[at] & 15;
-        const ByteSpan steps{body.data + at + 1, wide ? 128u : 64u};
-        at += 1 + steps.size;
+        at += 1 + (wide ? 128 : 64);
         if (wide > 1 || slot >= SLOTS || at > body.size) return false;
-        tables.quantization[slot] = steps;
+        tables.has_quantization[slot] = true;
     }
     return true;
 }
@@ -44,13 +43,13 @@ bool read_components(ByteSpan frame, ByteSpan scan, const Tables& tables, ScanLa
         const uint8_t *framed = frame.data + 6 + 3 * c, *scanned = scan.data + 1 + 2 * c;
         const int dc = scanned[1] >> 4, ac = scanned[1] & 15;
         if (scanned[0] != framed[0] || dc >= SLOTS || ac >= SLOTS || framed[2] >= SLOTS) return false;
-        if (!tables.quantization[framed[2]].data || !tables.huffman[0][dc].data || !tables.huffman[1][ac].data) return false;
+        if (!tables.has_quantization[framed[2]] || !tables.huffman[0][dc].data || !tables.huffman[1][ac].data) return false;
         for (size_t earlier = 0; earlier < c; ++earlier)
             if (frame.data[6 + 3 * earlier] == framed[0]) return false;
         // A lone component has one block in an MCU, whatever its factors.
         const int across = count == 1 ? 1 : framed[1] >> 4, down = count == 1 ? 1 : framed[1] & 15;
         if (c == 0) layout.mcu_width = 8 * across, layout.mcu_height = 8 * down;
-        layout.components[c] = {across, down, dc, ac, tables.huffman[0][dc], tables.huffman[1][ac], tables.quantization[framed[2]]};
+        layout.components[c] = {across, down, dc, ac, tables.huffman[0][dc], tables.huffman[1][ac]};
     }
     return true;
 }
@@ -63,7 +62,6 @@ bool read_layout(ByteSpan bytes, const JpegHeader& header, ScanLayout& layout) {
     ByteSpan frame{};
     Segment segment;
     int interval = 0;
-    layout.surely_ycbcr = header.component_ids[0] != 'R';
     size_t at = 2;
     for (size_t end = at;; end = at) {
         if (!next_segment(bytes, at, segment) || segment.marker == EOI) return false;
@@ -79,9 +77,6 @@ bool read_layout(ByteSpan bytes, const JpegHeader& header, ScanLayout& layout) {
             if (!read_quantization(segment.body, tables)) return false;
         } else if (marker == DHT) {
             if (!read_huffman(segment.body, tables)) return false;
-        } else if (marker == APP14) {
-            constexpr size_t TRANSFORM = 11;  // in Adobe's segment, where 0 means RGB
-            if (segment.body.size > TRANSFORM && !segment.body.data[TRANSFORM]) layout.surely_ycbcr = false;
         } else if (marker != COM && (marker < APP0 || marker > APP15)) {
             return false;
         }

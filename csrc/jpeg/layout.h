@@ -13,7 +13,6 @@ struct ScanLayout {
         int across, down;       // blocks in an MCU
         int dc_slot, ac_slot;   // the tables' numbers
         ByteSpan dc, ac;        // as in the file: how many codes have each length, and then the symbols
-        ByteSpan quantization;  // as in the file: 64 steps of one byte or two
 
         int blocks() const { return across * down; }
     };
@@ -23,15 +22,13 @@ struct ScanLayout {
     int columns, rows;     // of MCUs
     int restart_interval;  // in MCUs; all of them if there are no restart markers
     int component_count;
-    bool surely_ycbcr;  // if there are three
     Component components[MAX_COMPONENTS];
     ByteSpan head, coded;  // the bytes before the coded data, and the rest
 
     int mcus() const { return columns * rows; }
-    // Those that hold `area`, which is in reduced pixels.
-    Rect mcus_of(Rect area, int reduction) const {
-        const int across = mcu_width / reduction, down = mcu_height / reduction;
-        return {area.x0 / across, area.y0 / down, (area.x1 - 1) / across + 1, (area.y1 - 1) / down + 1};
+    // Those that hold `area`.
+    Rect mcus_of(Rect area) const {
+        return {area.x0 / mcu_width, area.y0 / mcu_height, (area.x1 - 1) / mcu_width + 1, (area.y1 - 1) / mcu_height + 1};
     }
     // The first component that shares this table of component `c`.
     int first_with(int c, ByteSpan Component::*table) const {

@@ -144,7 +144,8 @@ def _photograph(width: int, height: int, seed: int) -> Image.Image:
 
     def field(grain: int, channels: int) -> NDArray[np.uint8]:
         coarse = random.integers(0, 128, (height // grain + 2, width // grain + 2, channels), np.uint8)
-        return np.atleast_3d(Image.fromarray(coarse.squeeze()).resize((width, height), Image.Resampling.BILINEAR))
+        smooth = Image.fromarray(coarse.squeeze()).resize((width, height), Image.Resampling.BILINEAR)
+        return np.atleast_3d(np.asarray(smooth))
 
     return Image.fromarray(field(2, 1) + field(40, 3))
 

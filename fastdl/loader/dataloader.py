@@ -225,7 +225,7 @@ def _start(loader: DataLoader[Any], route: Route) -> Any:
         raise AssertionError("prefetch_factor must be at least 1")
     runtime = loader._fastdl
     placement = route.placement
-    courier = placement and placement.courier()
+    courier = placement.courier() if placement else None
     iterator: Any
     if route.method == "torch":
         if runtime.resumption:
@@ -233,7 +233,7 @@ def _start(loader: DataLoader[Any], route: Route) -> Any:
         iterator = super(DataLoader, loader)._get_iterator()
         iterator = courier.wrap(iterator) if courier else iterator
     elif route.method == "native":
-        renderer = placement and placement.renderer()
+        renderer = placement.renderer() if placement else None
         runtime.passes.add(iterator := NativeIterator(loader, route.recipe, runtime.resumption, courier, renderer))
     elif route.method == "inline":
         iterator = InlineIterator(loader, route.recipe, runtime.resumption, courier)

@@ -13,7 +13,6 @@
 
 #include "engine/image_file.h"
 #include "jpeg/cut.h"
-#include "jpeg/direct.h"
 
 namespace {
 
@@ -25,14 +24,6 @@ constexpr size_t TRAILER = 2048;  // small files get no index
 
 std::mt19937_64 generator;
 size_t below(size_t limit) { return generator() % limit; }
-
-const char* any_instruction_set() {
-#if defined(__x86_64__)
-    if (!below(3) && __builtin_cpu_supports("avx512bw")) return "avx512";
-    if (below(2) && __builtin_cpu_supports("avx2")) return "avx2";
-#endif
-    return "baseline";
-}
 
 void require(bool holds, const char* claim) {
     if (holds) return;
@@ -73,7 +64,6 @@ Rect random_area(int width, int height) {
 // In buffers of the exact size, so that the sanitizer sees any read past them. False if it is too large to decode.
 bool use_false_indices(Bytes file) {
     static Cutter cutter;
-    static DirectDecoder direct;
     file.shrink_to_fit();
     const ByteSpan bytes{file.data(), file.size()};
     JpegHeader header;
@@ -95,12 +85,6 @@ bool use_false_indices(Bytes file) {
         Buffer out;
         const ByteSpan cut = cutter.cut(layout, {given.data(), given.size()}, area, out);
         require(round || cut.data, "a true index gives a cut");
-        if (const DirectKernels* kernels = direct_kernels_for(any_instruction_set())) {
-            const int reduction = 1 << below(4);
-            area = {area.x0 / reduction, area.y0 / reduction, (area.x1 - 1) / reduction + 1, (area.y1 - 1) / reduction + 1};
-            const int stride = padded(width(area));
-            direct.decode(*kernels, layout, {given.data(), given.size()}, reduction, area, out.take<Pixel>(size_t(stride) * height(area)), stride);
-        }
     }
     return 1LL * header.width * header.height <= MAX_DECODED_PIXELS;
 }
@@ -115,7 +99,7 @@ std::optional<std::vector<Pixel>> decode(const std::string& path, std::shared_pt
         if (!file.fetch(File(path, MAX_FILE_SIZE))) return pixels;
         const int reduction = 1 << below(4);
         const Rect area = random_area(file.orientation(reduction).upright_width, file.orientation(reduction).upright_height);
-        const View view = file.decode(reduction, area, any_instruction_set());
+        const View view = file.decode(reduction, area);
         for (int y = area.y0; y < area.y1; ++y) pixels.insert(pixels.end(), pixel_at(view, area.x0, y), pixel_at(view, area.x1, y));
         return pixels;
     } catch (const BadFile&) {
@@ -158,6 +142,5 @@ int main(int count, char** arguments) {
         require(decode(current, store, seed) == expected, "an index changes neither the pixels nor the verdict");
         bad += !expected;
     }
-    std::printf("%lld files: %lld bad, %lld indexed, %lld cuts and %lld direct decodes compared\n", files, bad,
-                indices_built.load(), cuts_made.load(), direct_decodes.load());
+    std::printf("%lld files: %lld bad, %lld indexed, %lld cuts compared\n", files, bad, indices_built.load(), cuts_made.load());
 }

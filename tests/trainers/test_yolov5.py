@@ -4,8 +4,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-yolov5 = pytest.importorskip("yolov5")
+pytest.importorskip("yolov5")
 
+import yolov5
 from yolov5 import train
 
 import fastdl.detection

@@ -102,7 +102,8 @@ class Layout(Data):
     def loader(self, split: str, settings: Settings) -> DataLoader[Any]:
         if settings.batch_size % _K:
             raise ValueError(f"--batch-size must be a multiple of the {_K} images of an identity")
-        items = self._listers[split](bad := [])
+        bad: list[Problem] = []
+        items = self._listers[split](bad)
         for problem in bad:
             tell(f"fastdl: warning: Left out {problem}")
         dataset = CommDataset(items, _steps(transforms, settings.size), relabel=False)

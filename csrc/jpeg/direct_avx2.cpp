@@ -1,3 +1,0 @@
-#include "jpeg/direct_simd.h"
-
-const fastdl::DirectKernels fastdl::avx2_direct_kernels = fastdl::direct_kernels("avx2");
