@@ -5,15 +5,15 @@ from contenders import CONTENDERS, Job
 from throughput import measure_loader
 
 JOBS = {
-    "training, 640": Job("photos", train=True),
-    "training, batch partners": Job("photos", train=True, partners="batch"),
-    "training, cached": Job("photos", train=True, cache="ram", batches=32),
-    "training, 4:2:0 files": Job("subsampled_photos", train=True),
-    "training, 416": Job("photos", train=True, size=416),
-    "training, rotation": Job("photos", train=True, degrees=10.0),
-    "training, 12 MP sources": Job("camera_photos", train=True, batches=2),
-    "training, 160 px sources": Job("thumbnails", train=True),
-    "rect validation, 640": Job("photos", train=False, batches=64),
+    "detection training": Job("photos", train=True),
+    "detection, batch partners": Job("photos", train=True, partners="batch"),
+    "detection, cached": Job("photos", train=True, cache="ram", batches=32),
+    "detection, 4:2:0 files": Job("subsampled_photos", train=True),
+    "detection, 416": Job("photos", train=True, size=416),
+    "detection, rotation": Job("photos", train=True, degrees=10.0),
+    "detection, 12 MP sources": Job("camera_photos", train=True, batches=2),
+    "detection, 160 px sources": Job("thumbnails", train=True),
+    "rect validation": Job("photos", train=False, batches=64),
     "rect validation, 416": Job("photos", train=False, size=416, batches=64),
     "rect validation, 12 MP sources": Job("camera_photos", train=False, batches=4),
 }

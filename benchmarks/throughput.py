@@ -29,7 +29,10 @@ def measure(benchmark, stream, batches):
 
 
 def measure_loader(request, loader, batches, wrap=iter):
-    """Reports a loader's steady rate, which for fastdl is that from the fourth epoch on."""
+    """Reports a loader's steady rate, which for fastdl is that from the fourth epoch on.
+
+    The floor is the rate if nothing but decoding took time. It comes from the same rounds, so it has the same noise.
+    """
     case, contender = (request.node.callspec.params[name] for name in ("case", "contender"))
     benchmark, report = map(request.getfixturevalue, ("benchmark", "report"))
     if "AVX2" in contender:
@@ -42,6 +45,7 @@ def measure_loader(request, loader, batches, wrap=iter):
         loader.stats(reset=True)
     benchmark.group = case
     stream = wrap(itertools.chain.from_iterable(itertools.repeat(loader)))
-    report(case, contender, measure(benchmark, stream, batches), "samples/s")
-    if contender == "fastdl" and (stats := loader.stats()).decoding:
-        report(case, contender, 100 * stats.decoding / (stats.reading + stats.decoding + stats.rendering), "% decoding")
+    start = time.process_time()
+    report(case, contender, rate := measure(benchmark, stream, batches), "samples/s")
+    if contender == "fastdl" and (share := loader.stats().decoding / (time.process_time() - start)) > 0.1:
+        report(case, "floor", rate / share, "samples/s")
