@@ -171,6 +171,48 @@ def test_detection_layouts_are_recognised(run, tmp_path, monkeypatch):
     assert boxes(".") == {"all": 6}
 
 
+def test_check_fails_training_data_without_boxes(run, tmp_path):
+    for split in "train", "test":
+        write_pair(tmp_path / "data", f"{split}/a.jpg", texture(64, 48), None)
+    shutil.rmtree(tmp_path / "data/labels")
+    report = json.loads(run("check", tmp_path / "data", "--json", status=1))
+    assert report["layout"] == "yolo" and "no image has a box" in causes(report, "train")["train"]
+    assert not causes(report, "test")
+    run("check", tmp_path / "data/images/train", status=1)
+    assert "single image" in run("check", tmp_path / "data/images/train/a.jpg", status=3)
+
+
+def test_a_data_yaml_may_have_any_name(run, tmp_path):
+    write_pair(root := tmp_path / "data", "train/a.jpg", texture(64, 48), "7 0.5 0.5 0.2 0.2")
+    (root / "pets.yaml").write_text("train: images/train\nnames: [cat]\n")
+    (root / "hyp.yaml").write_text("mosaic: 1\n")
+    (root / "other.yml").write_text("- a\n")
+    assert "class 7" in causes(json.loads(run("check", root, "--json", status=1)), "train")["a.jpg"]
+
+
+def test_check_tells_what_an_image_folder_leaves_out(run, tmp_path):
+    root = tmp_path / "data"
+    for split in "train", "holdout":
+        write_classes(root / split, {"cat": 1})
+    for name in "phone.HEIC", "Thumbs.db", ".DS_Store", "page.jpg":
+        (root / "train/cat" / name).write_text("<html>")
+    report = json.loads(run("check", root, "--json", status=1))
+    files, folders = report["splits"]["train"]["warnings"]
+    assert "1 file " in files and files.endswith("phone.HEIC") and folders.endswith("holdout")
+    assert causes(report, "train")["page.jpg"].startswith("not a readable image")
+
+
+def test_check_tells_damage_that_pillow_hides_from_formats_that_only_it_reads(run, tmp_path):
+    root = write_classes(tmp_path / "data", {"cat": 2})
+    cut_short(root / "cat/1.jpg", b"\xff\xd9")
+    Image.fromarray(texture(40, 30)).save(root / "cat/pcx.jpg", "PCX")
+    Image.fromarray(texture(1, 300)).save(root / "cat/thin.png")
+    Image.fromarray(texture(900, 700)).save(root / "cat/large.png")
+    report = json.loads(run("check", root, "--json", status=1))
+    assert causes(report, "all") == {"1.jpg": "the JPEG is cut short; Pillow would make up the lost pixels"}
+    assert report["splits"]["all"]["sizes"] == {"96x80": 1, "40x30": 1, "1x300": 1, "900x700": 1}
+
+
 def test_check_of_an_image_folder(run, tmp_path):
     root = tmp_path / "data"
     write_classes(root / "train", {"cat": 3, HOSTILE: 2, "none": 0})
@@ -195,6 +237,7 @@ def test_check_of_reid_goes_past_bad_names(run, tmp_path):
     assert causes(report, "train").keys() == {"0001_c9s1_0.jpg", "person.jpg", first.name}
     assert {name: split["good"] for name, split in report["splits"].items()} == dict(train=51, query=6, gallery=14)
     assert report["splits"]["train"]["counts"] == dict(identities=8, cameras=3)
+    assert json.loads(run("check", folder.with_name("query"), "--json"))["layout"] == "reid"
 
 
 def test_check_of_msmt17_goes_past_bad_rows(run, tmp_path):

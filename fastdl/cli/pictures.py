@@ -50,16 +50,17 @@ def draw_boxes(images: torch.Tensor, targets: torch.Tensor, names: Sequence[str]
     return sheet(pictures, 4)
 
 
-def sheet(pictures: Sequence[Image.Image], columns: int, frames: Sequence[Colour] = ()) -> Image.Image:
-    """A grid, with a frame drawn over each picture's edge."""
+def sheet(pictures: Sequence[Image.Image], columns: int, frames: Sequence[Colour] | None = ()) -> Image.Image:
+    """A grid, with a frame drawn over each picture's edge: white unless given, and none for None."""
     columns = min(columns, len(pictures))
     width, height = map(max, zip(*(picture.size for picture in pictures), strict=True))
     whole = Image.new("RGB", (columns * width, -(-len(pictures) // columns) * height), "white")
     for position, picture in enumerate(pictures):
         x, y = position % columns * width, position // columns * height
         whole.paste(picture, (x, y))
-        edge = x, y, x + picture.width - 1, y + picture.height - 1
-        ImageDraw.Draw(whole).rectangle(edge, outline=frames[position] if frames else "white", width=2)
+        if frames is not None:
+            edge = x, y, x + picture.width - 1, y + picture.height - 1
+            ImageDraw.Draw(whole).rectangle(edge, outline=frames[position] if frames else "white", width=2)
     return whole
 
 

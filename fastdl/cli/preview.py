@@ -25,6 +25,6 @@ def run(options: Namespace) -> Status:
     split = data.chosen_splits(options.split)[0]
     loader = data.loader(split, settings)
     sheets = [data.draw(loader, batch) for batch in islice(loader, options.batches)]
-    pictures.save(pictures.sheet(sheets, 1), options.output)
+    pictures.save(pictures.sheet(sheets, 1, frames=None), options.output)
     say(f"{options.path}: {data.title}, {split}", f"Saved {options.output}: {data.recipe}")
     return Status.DONE

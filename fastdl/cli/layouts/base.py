@@ -86,7 +86,8 @@ class Data(ABC):
 
     def chosen_splits(self, split: str | None) -> list[str]:
         if split is not None and split not in self.splits:
-            raise ValueError(f"{self.path} has no split {split!r}; its splits are {', '.join(self.splits)}")
+            known = "it is not divided" if self.splits == [WHOLE] else f"its splits are {', '.join(self.splits)}"
+            raise ValueError(f"{self.path} has no split {split!r}; {known}")
         return self.splits if split is None else [split]
 
 

@@ -11,12 +11,15 @@ from PIL import Image
 from fastdl import transforms
 from fastdl._errors import Problem
 from fastdl.cli import pictures
-from fastdl.cli.decoding import THUMBNAIL, inspect_labelled
+from fastdl.cli.decoding import inspect_labelled
 from fastdl.cli.layouts.base import WHOLE, Data, Findings, Settings, split_names, subfolders, under_torch
 from fastdl.cli.layouts.pillow_files import PillowFiles, torchvision_transforms
+from fastdl.cli.terminal import counted
 from fastdl.images.folder import IMG_EXTENSIONS, ImageFolder
 from fastdl.images.listing import walk
 from fastdl.loader import DataLoader
+
+_WINDOWS_LITTER = "Thumbs.db", "desktop.ini"
 
 
 def recognises(path: str) -> bool:
@@ -42,7 +45,7 @@ class Layout(Data):
         return [Path(root, name) for root in self._roots.values() for name in subfolders(root)]
 
     def inspect(self, split: str, found: Findings) -> None:
-        dataset = ImageFolder(root := self._roots[split], THUMBNAIL, allow_empty=True)
+        dataset = ImageFolder(root := self._roots[split], allow_empty=True)
         found.counts["classes"] = len(dataset.classes)
         for target in set(range(len(dataset.classes))).difference(dataset.targets):
             found.problems.append(Problem(os.path.join(root, dataset.classes[target]), "the class has no images"))
@@ -50,8 +53,23 @@ class Layout(Data):
             odd = ", ".join(sorted(set(first).symmetric_difference(dataset.classes))[:5])
             cause = f"its classes differ from those of {self.splits[0]} ({odd}), so their numbers may not match"
             found.warnings.append(f"{root}: {cause}")
+        if others := self._left_out(split):
+            cause = f"left out {counted(len(others), 'file')} with a suffix that ImageFolder does not take"
+            found.warnings.append(f"{cause}; one is {others[0]}")
+        if split == self.splits[0] != WHOLE and (others := sorted({*subfolders(self.path)} - {*self.splits})):
+            found.warnings.append(f"not checked, since no split has such a name: {', '.join(others[:5])}")
         classes = [(target, dataset.classes[target]) for target in dataset.targets]
         inspect_labelled(dataset, [path for path, _ in dataset.samples], classes, split, found)
+
+    def _left_out(self, split: str) -> list[str]:
+        root = self._roots[split]
+        return sorted(
+            os.path.join(folder, name)
+            for inner in subfolders(root)
+            for folder, names in walk(os.path.join(root, inner))
+            for name in names
+            if not name.lower().endswith(IMG_EXTENSIONS) and name[0] != "." and name not in _WINDOWS_LITTER
+        )
 
     def loader(self, split: str, settings: Settings) -> DataLoader[Any]:
         dataset = ImageFolder(self._roots[split], _steps(transforms, settings.size), allow_empty=True)

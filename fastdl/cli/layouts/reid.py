@@ -12,7 +12,7 @@ from PIL import Image
 from fastdl import transforms
 from fastdl._errors import Problem
 from fastdl.cli import pictures
-from fastdl.cli.decoding import inspect_labelled, upright_files
+from fastdl.cli.decoding import inspect_labelled
 from fastdl.cli.layouts.base import WHOLE, Data, Findings, Settings, subfolders, under_torch
 from fastdl.cli.layouts.pillow_files import PillowFiles, torchvision_transforms
 from fastdl.cli.terminal import tell
@@ -40,7 +40,9 @@ def _homes(path: str) -> list[str]:
 
 
 def recognises(path: str) -> bool:
-    return bool(_homes(path)) or Path(path).resolve().name in _SPLIT_FOLDERS
+    folder = Path(path).resolve()
+    is_query = folder.name == "query" and str(folder.parent) in _homes(str(folder.parent))
+    return bool(_homes(path)) or folder.name in _SPLIT_FOLDERS or is_query
 
 
 def _steps(T: ModuleType, height: int) -> Any:
@@ -95,9 +97,10 @@ class Layout(Data):
         return list(map(Path, self._folders))
 
     def inspect(self, split: str, found: Findings) -> None:
-        paths, pids, cameras = zip(*self._listers[split](found.problems), strict=True)
+        items = self._listers[split](found.problems)
+        paths, pids, cameras = zip(*items, strict=True)
         found.counts.update(identities=len(set(pids)), cameras=len(set(cameras)))
-        inspect_labelled(upright_files(paths), paths, [(pid, str(pid)) for pid in pids], split, found)
+        inspect_labelled(CommDataset(items), paths, [(pid, str(pid)) for pid in pids], split, found)
 
     def loader(self, split: str, settings: Settings) -> DataLoader[Any]:
         if settings.batch_size % _K:

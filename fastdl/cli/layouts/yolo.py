@@ -10,8 +10,7 @@ import numpy as np
 from PIL import Image
 
 from fastdl._errors import Problem
-from fastdl.cli import pictures
-from fastdl.cli.decoding import decode_all, upright_files
+from fastdl.cli import decoding, pictures
 from fastdl.cli.layouts import yolo_stock
 from fastdl.cli.layouts.base import WHOLE, Data, Findings, Settings, split_names, subfolders
 from fastdl.cli.terminal import counted
@@ -31,25 +30,37 @@ def _places(path: str) -> dict[str, str]:
     if not os.path.isdir(path):
         if _is_yaml(path):
             return dict.fromkeys(data_yaml.splits_of(path) or ["train"], path)
+        if path.lower().endswith(YOLOV5.suffixes):
+            raise ValueError(f"{path} is a single image; name the folder of its data set")
         return {WHOLE: path}
     inside = subfolders(path)
-    for name in _YAML_NAMES:
-        if os.path.isfile(file := os.path.join(path, name)):
-            return _places(file)
-    if "images" in inside and "labels" in inside:
-        images = os.path.join(path, "images")
-        splits = split_names(names := subfolders(images))
+    if described := _description(path):
+        return _places(described)
+    images = os.path.join(path, "images")
+    splits = split_names(names := subfolders(images))
+    annotated = sorted(Path(path).glob("annotations/instances_*.json"))
+    if {"images", "labels"} <= set(inside) or (splits and not annotated):
         whole = len(splits) < len(names) or not splits or _holds_images(images)
         return {WHOLE: images} if whole else {name: os.path.join(images, name) for name in splits}
-    files = {
-        file.stem.rpartition("_")[2]: str(file) for file in sorted(Path(path).glob("annotations/instances_*.json"))
-    }
+    files = {file.stem.rpartition("_")[2]: str(file) for file in annotated}
     for name in split_names(inside):  # as Roboflow exports them
         if os.path.isfile(file := os.path.join(path, name, "_annotations.coco.json")):
             files[name] = file
         elif {"images", "labels"} <= set(subfolders(os.path.join(path, name))):
             files[name] = os.path.join(path, name, "images")
     return {name: files[name] for name in (*split_names(files), *files)}
+
+
+def _description(folder: str) -> str | None:
+    """The data.yaml, or else the only YAML file that names classes and training data."""
+    for name in _YAML_NAMES:
+        if os.path.isfile(file := os.path.join(folder, name)):
+            return file
+    files = []
+    for file in filter(_is_yaml, (os.path.join(folder, name) for name in os.listdir(folder) if name[0] != ".")):
+        with contextlib.suppress(OSError):  # some other program's
+            files += [file] if data_yaml.read_split(file, "train").names else []
+    return files[0] if len(files) == 1 else None
 
 
 def _is_yaml(path: str) -> bool:
@@ -108,7 +119,7 @@ class Layout(Data):
         catalogue = collect([self._places[split]], YOLOV5, quiet=True, **self._options(split))
         refused, is_coco = catalogue.scan.problems, catalogue.image_ids is not None
         paths = [*catalogue.images, *(problem.path for problem in refused)]
-        undecodable = dict(decode_all(upright_files(paths), paths, split))
+        undecodable = decoding.undecodable(paths, split)
         found.problems += _faults(refused, undecodable, is_coco)
 
         kept = np.array([i for i, path in enumerate(catalogue.images) if path not in undecodable], np.int64)
@@ -122,6 +133,9 @@ class Layout(Data):
         for number, count in zip(numbers.tolist(), counts.tolist(), strict=True):
             found.classes[number, catalogue.names[number] if catalogue.names else str(number)] = count
 
+        place = self._places[split]
+        if found.good and not len(good.boxes.data) and "train" in (Path(place).name if split == WHOLE else split):
+            found.problems.append(Problem(place, "no image has a box, so the loader would refuse to train"))
         if missing:
             example = label_path(catalogue.images[kept[np.argmin(good.pairs["found"])]])
             found.warnings.append(
