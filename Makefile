@@ -5,7 +5,7 @@ TRAINERS := build/trainers
 SANITIZED := build/sanitized
 SANITIZERS := -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all
 
-.PHONY: setup demo test frameworks trainers learning gpu-emulated gpu-check sanitize tsan soak fuzz bench
+.PHONY: setup demo test frameworks trainers learning gpu-emulated gpu-check sanitize tsan soak fuzz bench release-check oldest
 
 setup: .venv/built
 
@@ -84,7 +84,8 @@ sanitize: setup
 	PYTHONPATH=$(SANITIZED) ASAN_OPTIONS=detect_leaks=0 \
 		LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
 		$(BIN)/pytest -q --capture=sys tests/test_render.py tests/test_decode.py tests/test_seek_index.py tests/test_detection_*.py \
-		tests/test_transforms.py tests/test_image_folder.py tests/test_loader.py tests/test_collate*.py tests/test_gather.py
+		tests/test_transforms.py tests/test_image_folder.py tests/test_loader.py tests/test_collate*.py tests/test_gather.py \
+		tests/test_store.py tests/test_cache.py tests/test_hard_images.py tests/test_pointcloud_*.py
 
 # The tests that put several threads to work in the core, under ThreadSanitizer. It cannot follow a fork.
 TSAN := build/tsan
@@ -119,3 +120,28 @@ fuzz: setup $(FUZZ)/jpeg
 
 bench: setup
 	$(BIN)/pytest benchmarks $(ARGS)
+
+# Builds an sdist and a wheel. Installs each, and the last commit, into a clean environment, and runs the demo there.
+RELEASE := build/release
+$(RELEASE)/installed: | setup
+	$(BIN)/python -m venv $(RELEASE)
+	$(RELEASE)/bin/python -m pip install --quiet build cibuildwheel
+	touch $@
+
+release-check: $(RELEASE)/installed
+	$(RELEASE)/bin/cibuildwheel --platform linux --print-build-identifiers
+	rm -rf dist
+	$(RELEASE)/bin/pyproject-build
+	$(BIN)/pytest -v tests/release/test_*.py $(ARGS)
+
+# The tests, on the oldest Python and with each dependency at the floor that pyproject.toml states.
+OLDEST := build/oldest
+OLDEST_PYTHON ?= python3.10
+$(OLDEST)/installed: pyproject.toml $(CORE_SOURCES)
+	$(OLDEST_PYTHON) -m venv $(OLDEST)
+	sed -n '/^dependencies/,/^]/s/ *"\(.*\)>=\(.*\)",/\1==\2/p' pyproject.toml > $(OLDEST)/floors.txt
+	$(OLDEST)/bin/python -m pip install --quiet --constraint $(OLDEST)/floors.txt --editable '.[dev]'
+	touch $@
+
+oldest: $(OLDEST)/installed
+	$(OLDEST)/bin/pytest -q $(ARGS)
