@@ -92,6 +92,22 @@ def test_a_class_beyond_the_names_leaves_its_image_out(splits):
     assert len(from_yaml(splits, text, single_cls=True)) == 3
 
 
+@pytest.mark.parametrize(("stored", "written"), [("caf\xe9", "cafe\u0301"), ("cafe\u0301", "caf\xe9")])
+def test_accents_match_however_they_are_composed(tmp_path, stored, written):
+    write_pair(tmp_path, f"{stored}.jpg", texture(40, 30, 0), "0 .5 .5 .5 .5")
+    (tmp_path / "list.txt").write_text(f".\\images\\{written}.jpg", "utf-8")
+    box = dict(image_id=1, category_id=1, bbox=[10, 7.5, 20, 15])
+    images = [dict(id=1, file_name=f"{written}.jpg")]
+    document = dict(images=images, categories=[dict(id=1, name="a")], annotations=[box])
+    (tmp_path / "coco.json").write_text(json.dumps(document))
+    for name in "list.txt", "coco.json":
+        assert LoadImagesAndLabels(tmp_path / name, 64).labels[0].tolist() == [[0, 0.5, 0.5, 0.5, 0.5]]
+
+
+def test_a_split_that_a_trainer_took_from_a_windows_yaml(splits):
+    assert len(LoadImagesAndLabels(f"{splits}/train\\images", 64)) == 3
+
+
 def test_a_list_file_from_windows(splits):
     (listing := splits / "train.txt").write_bytes(b'.\\train\\images\\000.jpg\r\n"./train/images/001.jpg"\r\n')
     assert LoadImagesAndLabels(listing).im_files == [str(splits / f"train/images/00{i}.jpg") for i in (0, 1)]
@@ -250,6 +266,12 @@ def test_a_bad_coco_entry_leaves_out_only_its_image(tmp_path, coco, table, chang
 def test_a_bad_coco_file_is_refused_by_name(tmp_path, coco, spoil, message):
     with pytest.raises(BadFileError, match=rf"instances_train\.json: .*{message}"):
         from_coco(tmp_path, spoil(coco))
+
+
+def test_a_nul_in_a_coco_file_name_is_refused_by_name(tmp_path):
+    (file := tmp_path / "coco.json").write_text(json.dumps(dict(images=[dict(id=1, file_name="a\0")], categories=[])))
+    with pytest.raises(BadFileError, match=r"coco\.json.*NUL"):
+        LoadImagesAndLabels(file, 64)
 
 
 def test_coco_without_annotations_is_all_background(tmp_path, coco):

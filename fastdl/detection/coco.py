@@ -22,20 +22,26 @@ def image_paths(path: str, coco: CocoFile, folder: str | None) -> list[str]:
     names = [name.replace("\\", "/") for name in coco.file_names]
     if not names:
         raise BadFileError(None, "it lists no images", path)
+    if broken := [name for name in names if "\0" in name]:
+        raise BadFileError(None, f"the file_name {broken[0]!r} holds a NUL character", path)
     folders = _usual_folders(Path(path)) if folder is None else [portable(folder)]
     # Labelling tools write paths from the machine that they ran on.
     bare = [os.path.basename(name) for name in names]
     for form in [names, bare] if len(set(bare)) == len(set(names)) else [names]:
         sample = form[:: -(-len(form) // _NAMES_TRIED)]
-        found = {place: sum(os.path.isfile(os.path.join(place, name)) for name in sample) for place in folders}
+        found = {place: sum(os.path.isfile(_within(place, name)) for name in sample) for place in folders}
         if most := max(found.values()):
             best = [place for place in folders if found[place] == most]
-            if len({tuple(os.path.realpath(os.path.join(place, name)) for name in sample) for place in best}) > 1:
+            if len({tuple(os.path.realpath(_within(place, name)) for name in sample) for place in best}) > 1:
                 raise BadFileError(None, f"its images could be in {' or '.join(best)}; pass image_folder=", path)
-            return [os.path.join(best[0], name) for name in form]
+            return [_within(best[0], name) for name in form]
     raise FileNotFoundError(
         f"{path}: its images, such as {names[0]}, are not in {', '.join(folders)}; pass their folder as image_folder="
     )
+
+
+def _within(folder: str, name: str) -> str:
+    return portable(os.path.join(folder, name))
 
 
 def _usual_folders(path: Path) -> list[str]:

@@ -5,6 +5,7 @@ import os
 from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
+from unicodedata import normalize
 
 from fastdl._errors import BadFileError
 from fastdl.detection.profiles import YOLOV5, Profile
@@ -18,12 +19,15 @@ log = logging.getLogger("fastdl")
 
 
 def locations(path: Location | Iterable[Location]) -> list[str]:
-    return [os.fspath(place) for place in ([path] if isinstance(path, str | os.PathLike) else path)]
+    return [portable(os.fspath(place)) for place in ([path] if isinstance(path, str | os.PathLike) else path)]
 
 
 def portable(path: str) -> str:
-    """A path written on Windows gets this system's separators, unless its backslashes are really in a name."""
-    return path.replace("\\", "/") if "\\" in path and not os.path.exists(path) else path
+    """A path from another system, as it is spelt here: Windows writes backslashes, and macOS splits off accents."""
+    if (path.isascii() and "\\" not in path) or os.path.exists(path):
+        return path
+    path = path.replace("\\", "/")
+    return next(filter(os.path.exists, (path, normalize("NFC", path), normalize("NFD", path))), path)
 
 
 def read_limited(path: str, limit: int, kind: str) -> bytes:
