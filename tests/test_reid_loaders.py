@@ -146,6 +146,28 @@ def test_the_batch_must_divide_among_ranks(monkeypatch, capsys):
     assert not capsys.readouterr().out
 
 
+def test_a_total_batch_size_is_not_kept_when_a_job_starts_later(root, monkeypatch):
+    early = [
+        reid.build_reid_train_loader(**SMALL, seed=0),
+        v2020.samplers.NaiveIdentitySampler(reid.Market1501(root).train, 8, 4),
+    ]
+    monkeypatch.setenv("RANK", "1"), monkeypatch.setenv("WORLD_SIZE", "2")
+    for source in early:
+        with pytest.raises(RuntimeError, match="among 1 ranks, but there are now 2"):
+            next(iter(source))
+
+
+def test_fastreids_own_forms_deliver_to_the_models_gpu(root, monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(reid.builders, "DataLoader", lambda *_, device=None, **__: device)
+    dataset = reid.CommDataset(reid.Market1501(root).train)
+    assert reid.build_reid_train_loader(config(), train_set=dataset, combineall=False) == "cuda"
+    assert reid.build_reid_train_loader(dataset, total_batch_size=8) == "cuda"
+    assert reid.build_reid_test_loader(dataset, 8, 6)[0] == "cuda"
+    assert reid.build_reid_train_loader(config(MODEL={"DEVICE": "cpu"})) is None
+    assert reid.build_reid_train_loader(**SMALL) is v2020.build_reid_train_loader(config()) is None
+
+
 def test_the_test_loader_in_each_form(root):
     market = reid.Market1501(root)
     items = market.query + market.gallery
@@ -252,6 +274,7 @@ TWO_RANKS = """
     for api in reid, v2020:
         loader = api.build_reid_train_loader(root=sys.argv[1], total_batch_size=16, num_instances=2)
         report[api.__name__] = [batch["targets"].tolist() for batch in itertools.islice(loader, 12)]
+    report["rebuilt"] = [list(itertools.islice(reid.samplers.TrainingSampler(52), 26)) for _ in range(2)]
     report["test"] = [batch["img_paths"] for batch in reid.build_reid_test_loader("Market1501", root=sys.argv[1])[0]]
     try:
         list(PKSampler(labels[:: 1 - 2 * comm.get_rank()], 2, 2))
@@ -279,6 +302,8 @@ def test_two_ranks_under_torchrun(root, tmp_path):
     for api in reid, v2020:
         for a, b in zip(first[api.__name__], second[api.__name__], strict=True):
             assert len(a) == len(b) == len(set(a + b)) == 8 and (a + b)[::2] == (a + b)[1::2]
+    assert first["rebuilt"][0] != first["rebuilt"][1]
+    assert all(sorted(a + b) == list(range(52)) for a, b in zip(first["rebuilt"], second["rebuilt"], strict=True))
     paths = [path for batch in first["test"] + second["test"] for path in batch]
     assert paths == [item[0] for item in market.query + market.gallery]
     assert "other labels" in first.get("error", "") + second.get("error", "")

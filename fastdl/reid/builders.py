@@ -66,12 +66,13 @@ class Edition:
         `build_transforms`, to `fastdl.DataLoader` or to the data set classes, by their names.
         """
         cfg, train_set = _config_or_data(cfg, train_set, "train_set")
-        loader_options, input_options, options = self._sorted(cfg, keywords)
+        loader_options, input_options, options = self._sorted(cfg, train_set, keywords)
         if train_set is None:
             datasets = Settings(cfg, "DATASETS", _DATASETS)
             options.setdefault("combineall", datasets.flag("COMBINEALL"))
             train_set = self._merged(datasets["NAMES"] if names is None else names, root, options)
         else:
+            options["combineall"] = options.get("combineall") or None  # fast-reid's trainer always passes it
             _refuse_unused("train_set", names=names, root=root, **options)
             train_set = train_set.train if isinstance(train_set, ImageDataset) else train_set
         train_set = self._loadable(train_set, cfg, transforms, input_options, cache, is_train=True)
@@ -81,6 +82,7 @@ class Edition:
         size = _rank_share(cfg, "SOLVER", "total_batch_size", total_batch_size)
         if sampler is None or isinstance(sampler, str):
             sampler = self._sampler(cfg, sampler, train_set, size, num_instances, loader_options.get("seed"))
+            sampler._sized_for = comm.get_world_size()
         else:
             _refuse_unused("sampler", num_instances=num_instances)
         if isinstance(sampler, GroupSampler) and sampler.p * sampler.k != size:
@@ -116,7 +118,7 @@ class Edition:
         **keywords: Any,
     ) -> tuple[DataLoader[Any], int]:
         cfg, test_set = _config_or_data(cfg, test_set, "test_set")
-        loader_options, input_options, options = self._sorted(cfg, keywords)
+        loader_options, input_options, options = self._sorted(cfg, test_set, keywords)
         if loader_options.get("on_error") == "skip":
             raise ValueError("on_error='skip' would move gallery images among the first num_query; use 'replace'")
         if test_set is not None:
@@ -137,10 +139,12 @@ class Edition:
             cfg, test_set, loader_options, batch_size=size, sampler=InferenceSampler(len(test_set))
         ), num_query
 
-    def _sorted(self, cfg: Any, keywords: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any], dict[str, Any]]:
+    def _sorted(self, cfg: Any, data: Any, keywords: dict[str, Any]) -> tuple[dict[str, Any], ...]:
         """For the loader, for the transforms, and for the data set classes."""
         for_loader = {name: keywords.pop(name) for name in list(keywords) if name in _LOADER_KEYWORDS}
-        if self.trainer_expects_gpu and cfg is not None and torch.cuda.is_available():
+        is_fastreids_form = cfg is not None or isinstance(data, torch.utils.data.Dataset)
+        on_gpu = torch.cuda.is_available() and str(lookup(cfg, "MODEL", "DEVICE", "cuda")).startswith("cuda")
+        if self.trainer_expects_gpu and is_fastreids_form and on_gpu:
             for_loader.setdefault("device", "cuda")
         for_input = {name: keywords.pop(name) for name in list(keywords) if name.upper() in self.input_keys}
         return for_loader, for_input, keywords

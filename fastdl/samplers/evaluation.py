@@ -16,14 +16,19 @@ class EvaluationSampler(RankSampler):
         self.data_source = dataset
 
     def __len__(self) -> int:
-        return len(self._share())
+        return len(self._indices())
 
     def __iter__(self) -> Iterator[int]:
-        self._refuse_second_sharding()
-        return iter(self._share())
+        return iter(self._indices())
 
-    def _share(self) -> range:
-        return range(self.rank, len(self.data_source), self.num_replicas)
+    def _indices(self) -> range:
+        if (dealer := self._dealer()) is None:
+            return self._share(self.rank)
+        dealer.even_batches = False  # it would repeat samples to fill the last batches
+        return range(len(self.data_source))
+
+    def _share(self, rank: int) -> range:
+        return range(rank, len(self.data_source), self.num_replicas)
 
 
 class EvaluationBatchSampler(Sampler[list[int]]):
@@ -33,26 +38,32 @@ class EvaluationBatchSampler(Sampler[list[int]]):
         self, dataset: Sized, batch_size: int, num_replicas: int | None = None, rank: int | None = None
     ) -> None:
         self.sampler = EvaluationSampler(dataset, num_replicas, rank)
-        # Lightning would rebuild, around a sampler of its own, anything that also had `drop_last`.
-        self.batch_size = positive("batch_size", batch_size)
+        # Not `batch_size`: Accelerate would fill up each batch that is shorter than that.
+        self._most = positive("batch_size", batch_size)
 
     def set_epoch(self, epoch: int) -> None:
         self.sampler.set_epoch(epoch)
 
     def __len__(self) -> int:
+        return self._steps() * len(self.sampler._ranks_served())
+
+    def __iter__(self) -> Iterator[list[int]]:
+        for step in zip(*map(self._batches, self.sampler._ranks_served()), strict=True):
+            yield from step
+
+    def _steps(self) -> int:
         samples, ranks = len(self.sampler.data_source), self.sampler.num_replicas
-        steps = -(-samples // (ranks * self.batch_size))
+        steps = -(-samples // (ranks * self._most))
         if steps > samples // ranks:
             raise ValueError(
-                f"{samples} samples cannot give {ranks} ranks equally many batches with batch_size={self.batch_size}; "
+                f"{samples} samples cannot give {ranks} ranks equally many batches with batch_size={self._most}; "
                 "use an EvaluationSampler, and no collective in a step"
             )
         return steps
 
-    def __iter__(self) -> Iterator[list[int]]:
-        self.sampler._refuse_second_sharding()
-        share, start = self.sampler._share(), 0
-        for later_steps in reversed(range(len(self))):
-            end = min(start + self.batch_size, len(share) - later_steps)
+    def _batches(self, rank: int) -> Iterator[list[int]]:
+        share, start = self.sampler._share(rank), 0
+        for later_steps in reversed(range(self._steps())):
+            end = min(start + self._most, len(share) - later_steps)
             yield list(share[start:end])
             start = end

@@ -88,11 +88,11 @@ class GroupSampler(RoundSampler):
     def __init__(
         self, identities: Identities, p: int, k: int, seed: int | None, num_replicas: int | None, rank: int | None
     ) -> None:
-        super().__init__(seed, num_replicas, rank)
+        super().__init__(len(identities.members), seed, num_replicas, rank)
         self._identities, self.p, self.k = identities, positive("p", p), positive("k", k, MAX_INSTANCES)
         self.num_identities = len(identities.starts) - 1
         self._identities_per_step()
-        kind = f"{type(self).__name__}/{len(identities.members)}"
+        kind = f"{type(self).__name__}/{self._size}"
         _built[kind] += 1
         self._unchecked: str | None = f"{kind}/{_built[kind]}"
 
@@ -104,7 +104,7 @@ class GroupSampler(RoundSampler):
         return self.p * ranks
 
     def _shape(self) -> dict[str, Any]:
-        return {**super()._shape(), "size": len(self._identities.members), "p": self.p, "k": self.k}
+        return {**super()._shape(), "p": self.p, "k": self.k}
 
     def _can_be_dealt_in(self, batch_size: int | None) -> bool:
         return batch_size == self.p * self.k

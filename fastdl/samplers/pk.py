@@ -92,7 +92,7 @@ class PKSampler(GroupSampler):
         self._lengths: dict[int, int] = {}
 
     def __len__(self) -> int:
-        return self._steps(self._identities_per_step()) * (self.num_replicas if self._is_dealt_by_caller() else 1)
+        return self._steps(self._identities_per_step()) * len(self._ranks_served())
 
     def _steps(self, width: int) -> int:
         """The most that can be filled if each identity gives at most one group to each."""

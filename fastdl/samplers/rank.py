@@ -47,9 +47,28 @@ class RankSampler(DistributedSampler[Any]):
                 return caller
         return None
 
-    def _refuse_second_sharding(self) -> None:
-        if self._sharding_caller() is not None:
-            raise RuntimeError(
-                f"Accelerate would shard this {type(self).__name__} a second time, and so lose samples. "
-                "Do not pass its loader to prepare(), or give prepare() a loader with an unsharded sampler"
-            )
+    def _dealer(self) -> Any:
+        """Accelerate's sharding, if that is the caller. It is given the whole order, and so is the only sharding."""
+        caller = self._sharding_caller()
+        if caller is None:
+            return None
+        if type(caller).__name__ != "BatchSamplerShard" or caller.split_batches:
+            setting = "split_batches" if caller.split_batches else "dispatch_batches"
+        elif caller.num_processes != self.num_replicas:
+            setting = f"{caller.num_processes} shards for {self.num_replicas} ranks"
+        elif not self._can_be_dealt_in(caller.batch_size):
+            setting = f"a batch_size of {caller.batch_size}"
+        else:
+            return caller
+        raise RuntimeError(
+            f"With {setting}, Accelerate would shard this {type(self).__name__} a second time. "
+            "Do not pass its loader to prepare(), or give prepare() a loader with an unsharded sampler"
+        )
+
+    def _can_be_dealt_in(self, batch_size: int | None) -> bool:
+        """Whether each rank gets a right share if batches of the whole order are dealt out in turn."""
+        return True
+
+    def _ranks_served(self) -> range:
+        """Those whose items a pass yields."""
+        return range(self.rank, self.rank + 1) if self._dealer() is None else range(self.num_replicas)

@@ -2,6 +2,7 @@
 
 import warnings
 import zlib
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import chain
@@ -22,6 +23,7 @@ Indices = NDArray[np.int64]
 
 _VERSION = 1
 _CHUNK = 2048  # indices that become Python objects at a time
+_unseeded: Counter[str] = Counter()  # how many endless samplers of each kind and size have been built
 
 
 @dataclass
@@ -44,9 +46,11 @@ class RoundSampler(RankSampler):
 
     _endless = False
     _yields_batches = False
+    _sized_for: int | None = None  # the number of ranks, if the batch's size was worked out from it
 
-    def __init__(self, seed: int | None, num_replicas: int | None, rank: int | None) -> None:
+    def __init__(self, size: int, seed: int | None, num_replicas: int | None, rank: int | None) -> None:
         super().__init__(num_replicas, rank)
+        self._size = size
         if seed is not None and not isinstance(seed, Integral):
             raise TypeError(f"seed must be an integer or None, not {seed!r}")
         self._seed: int | None = None if seed is None else int(seed)
@@ -54,6 +58,11 @@ class RoundSampler(RankSampler):
         self._own_seed = derive_key("sampler", zlib.crc32(torch.get_rng_state().numpy().data))
         if seed is None and in_process_group() and job_rank() == 0:
             job_seed(self._own_seed)
+        # A job has one seed. An endless sampler has no epochs, so one that is built again needs another order.
+        self._serial = 0
+        if seed is None and self._endless:
+            _unseeded[kind := f"{type(self).__name__}/{size}"] += 1
+            self._serial = _unseeded[kind]
         self._latest: _Place | None = None  # None until `epoch` has had a pass
         self._resuming = False
 
@@ -65,7 +74,7 @@ class RoundSampler(RankSampler):
                     f"{self.num_replicas} ranks without a process group cannot agree on a seed; "
                     f"give {type(self).__name__} the same seed on each"
                 )
-            self._seed = job_seed(self._own_seed)
+            self._seed = derive_key("sampler", job_seed(self._own_seed), self._serial)
         return self._own_seed if self._seed is None else self._seed
 
     def set_epoch(self, epoch: int) -> None:
@@ -106,7 +115,7 @@ class RoundSampler(RankSampler):
 
     def _shape(self) -> dict[str, Any]:
         """What must be equal for a place in one sampler's order to mean the same in another's."""
-        return {"kind": type(self).__name__, "ranks": self.num_replicas}
+        return {"kind": type(self).__name__, "ranks": self.num_replicas, "size": self._size}
 
     def _round(self, key: int, number: int) -> Indices:
         """(steps, ranks, the indices of a rank in a step)"""
@@ -117,30 +126,20 @@ class RoundSampler(RankSampler):
         order = self._round(derive_key("rounds", self.seed, self.epoch), number)
         return order.reshape(-1, order.shape[2]) if whole else order[:, self.rank]
 
-    def _can_be_dealt_in(self, batch_size: int | None) -> bool:
-        """Whether each rank gets a right share if batches of the whole order are dealt out in turn."""
-        return False
-
-    def _is_dealt_by_caller(self) -> bool:
-        """True under Accelerate's sharding, which is then given the whole order, so that it is the only sharding."""
-        caller = self._sharding_caller()
-        if caller is None:
-            return False
-        in_turn = type(caller).__name__ == "BatchSamplerShard" and not caller.split_batches
-        if not (in_turn and caller.num_processes == self.num_replicas and self._can_be_dealt_in(caller.batch_size)):
-            self._refuse_second_sharding()
-        return True
-
     def _chunks(self) -> Iterator[Iterator[Any]]:
-        whole = self._is_dealt_by_caller()
+        if self._sized_for not in (None, self.num_replicas):
+            raise RuntimeError(
+                f"the total batch size was divided among {self._sized_for} ranks, but there are now "
+                f"{self.num_replicas}. Build it once the job has started, as in Lightning's train_dataloader()"
+            )
+        shares = len(self._ranks_served())
         if self._latest and not (self._resuming or self._endless):
             self.epoch += 1
         saved = self._latest if self._latest and self._resuming else _Place()
-        shares = self.num_replicas if whole else 1
         place = self._latest = _Place(saved.round, saved.position * shares, shares=shares)
         self._resuming = False
         while True:
-            items = self._share(place.round, whole)
+            items = self._share(place.round, shares > 1)
             items, count = (
                 (items, max(1, _CHUNK // items.shape[1])) if self._yields_batches else (items.ravel(), _CHUNK)
             )

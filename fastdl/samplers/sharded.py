@@ -31,10 +31,11 @@ class _Place:
     handed: int = 0  # up to the end of the run that is being read
     finished: bool = False
     unread: Iterable[Any] = ()  # of that run
+    shares: int = 1  # how many ranks' items are being yielded
 
     @property
     def position(self) -> int:
-        return self.handed - length_hint(self.unread)
+        return (self.handed - length_hint(self.unread)) // self.shares
 
 
 class ShardedSampler(RankSampler):
@@ -84,7 +85,7 @@ class ShardedSampler(RankSampler):
         if not isinstance(self.source, Sized):
             raise TypeError(f"a sharded {type(self.source).__name__} has no length, because it has none itself")
         rounds, rest = divmod(len(self.source), self.num_replicas)
-        return rounds + bool(rest and not self.drop_last)
+        return (rounds + bool(rest and not self.drop_last)) * len(self._ranks_served())
 
     def __iter__(self) -> Iterator[Any]:
         # Lazy, because torch's loader makes an iterator that it never starts.
@@ -118,16 +119,17 @@ class ShardedSampler(RankSampler):
 
     def _pass(self) -> Iterator[Iterator[Any]]:
         """This rank's items in runs, so that no Python code runs for each."""
-        self._refuse_second_sharding()
+        served = self._ranks_served()
         if self._latest and not self._resuming:
             self.epoch += 1
-        place = self._latest if self._latest and self._resuming else _Place(self._source_state())
+        saved = self._latest if self._latest and self._resuming else _Place(self._source_state())
+        done = saved.position * len(served)
+        place = _Place(saved.source, done, shares=len(served))
         self._latest, self._resuming = place, False
         self._forward_epoch()
         randomness = CommonRandomness(self.source, derive_key("sharded", self.seed, self.epoch))
-        done = place.position
         is_plain = type(self.source) is SequentialSampler or is_one_permutation(self.source)
-        for run in self._sliced(randomness) if is_plain else self._dealt(randomness):
+        for run in self._sliced(randomness) if is_plain and len(served) == 1 else self._dealt(randomness, served):
             run, done = run[done:] if done else run, max(0, done - len(run))
             place.handed, place.unread = place.handed + len(run), iter(run)
             yield place.unread
@@ -142,8 +144,8 @@ class ShardedSampler(RankSampler):
         if count <= (last := self.rank + (len(self) - 1) * self.num_replicas):
             yield [int(order[last % count])]
 
-    def _dealt(self, randomness: CommonRandomness) -> Iterator[list[Any]]:
-        rank, ranks = self.rank, self.num_replicas
+    def _dealt(self, randomness: CommonRandomness, served: range) -> Iterator[list[Any]]:
+        ranks = self.num_replicas
         with randomness.in_force():
             items = next_only(iter(self.source))
             chunk = _draw(items)
@@ -155,11 +157,11 @@ class ShardedSampler(RankSampler):
             chunk = rest + chunk if rest else chunk
             whole = len(chunk) - len(chunk) % ranks
             rest = chunk[whole:]
-            yield chunk[rank:whole:ranks]
+            yield chunk[served.start : whole : ranks // len(served)]
             with randomness.in_force():
                 chunk = _draw(items)
         if rest and not self.drop_last:
-            yield [next(islice(chain(rest, cycle(head)), rank, None))]
+            yield list(islice(chain(rest, cycle(head)), served.start, served.stop))
 
     def _check_agreement(self, head: Any) -> None:
         self._passes += 1

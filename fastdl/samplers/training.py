@@ -1,7 +1,5 @@
 """fast-reid's endless shuffle."""
 
-from typing import Any
-
 import numpy as np
 
 from fastdl._arguments import positive
@@ -34,14 +32,8 @@ class TrainingSampler(RoundSampler):
         num_replicas: int | None = None,
         rank: int | None = None,
     ) -> None:
-        super().__init__(seed if shuffle else 0, num_replicas, rank)
-        self._size, self._shuffle = positive("size", size), bool(shuffle)
-
-    def _shape(self) -> dict[str, Any]:
-        return {**super()._shape(), "size": self._size}
-
-    def _can_be_dealt_in(self, batch_size: int | None) -> bool:
-        return True
+        super().__init__(positive("size", size), seed if shuffle else 0, num_replicas, rank)
+        self._shuffle = bool(shuffle)
 
     def _round(self, key: int, number: int) -> Indices:
         # A round ends with the last rank's turn, which may be within a permutation.

@@ -2,17 +2,20 @@
 
 import random
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from torch.utils.data import BatchSampler, DistributedSampler, RandomSampler
+from torch.utils.data import BatchSampler, DataLoader, DistributedSampler, RandomSampler
 
 import fastdl
+from fastdl import reid
 from fastdl import transforms as T
 from fastdl.detection import LoadImagesAndLabels, create_dataloader
-from fastdl.samplers import EvaluationBatchSampler, EvaluationSampler, ShardedBatchSampler, ShardedSampler
+from fastdl.samplers import EvaluationBatchSampler, EvaluationSampler, PKSampler, ShardedBatchSampler, ShardedSampler
 
 COUNT, BATCH, RANKS, EPOCHS = 23, 4, 2, 2
+MOST_STEPS = 8  # of an epoch; only the endless samplers have more
 
 
 class Source(NamedTuple):
@@ -106,6 +109,45 @@ CASES = {
 DISAGREEING = hand_built(
     SOURCES["detection"], lambda _, rank: {"sampler": ShardedSampler(ShuffledByRank(rank))}, "sampler"
 )
+
+
+def people(root):
+    """Seven identities. Image i shows identity i % 7."""
+    return [(str(path), i % 7, i % 2) for i, path in enumerate(sorted((root / "images").iterdir()))]
+
+
+def as_pair(samples):
+    batch = reid.fast_batch_collator(samples)
+    return batch["images"], [int(Path(path).stem) for path in batch["img_paths"]]
+
+
+def identity_case(build):
+    def loader(root, rank):
+        transform = reid.build_transforms(size_train=(32, 16), cj={"prob": 1})
+        return build(reid.CommDataset(people(root), transform), collate_fn=as_pair)
+
+    return Case(loader, lambda batch: batch[1], "sampler")
+
+
+def endless(name, **options):
+    return identity_case(partial(reid.build_reid_train_loader, sampler=name, total_batch_size=RANKS * BATCH, **options))
+
+
+def pk_loader(kind, dataset, **options):
+    return kind(dataset, batch_sampler=PKSampler([item[1] for item in dataset.img_items], 2, 2), **options)
+
+
+# Their epochs do not cover the data in the same way, so they have tests of their own.
+REID = {
+    "PKSampler": identity_case(partial(pk_loader, fastdl.DataLoader)),
+    "PKSampler, torch's loader": identity_case(partial(pk_loader, DataLoader))._replace(sharded_by="batch sampler"),
+    "NaiveIdentitySampler": endless("NaiveIdentitySampler", num_instances=2),
+    "BalancedIdentitySampler": endless("BalancedIdentitySampler", num_instances=2),
+    "TrainingSampler": endless("TrainingSampler"),
+    "InferenceSampler": identity_case(
+        lambda data, **options: reid.build_reid_test_loader(data, RANKS * BATCH, **options)[0]
+    ),
+}
 
 
 def names(*sharded_by):

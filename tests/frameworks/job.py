@@ -6,12 +6,13 @@ import os
 import random
 import sys
 import zlib
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
 import torch
 import torch.distributed as dist
-from cases import CASES, DISAGREEING, EPOCHS
+from cases import CASES, DISAGREEING, EPOCHS, MOST_STEPS, REID
 
 from fastdl.images.adopt import Adopted
 from fastdl.loader.native import NativeDataset
@@ -33,7 +34,7 @@ def plain_loop(loader, see, network, backward=torch.Tensor.backward):
         for sampler in loader.sampler, loader.batch_sampler:
             if hasattr(sampler, "set_epoch"):
                 sampler.set_epoch(epoch)
-        for batch in loader:
+        for batch in islice(loader, MOST_STEPS):
             see(epoch, batch)
             optimizer.zero_grad()
             backward(loss(network, batch))
@@ -60,9 +61,8 @@ def lightning(loader, see, **options):
             return torch.optim.SGD(self.parameters(), 0.01)
 
     quiet = dict.fromkeys(["logger", "enable_checkpointing", "enable_progress_bar", "enable_model_summary"], False)
-    lightning.Trainer(accelerator="cpu", devices=2, strategy="ddp", max_epochs=EPOCHS, **quiet, **options).fit(
-        Module(), loader
-    )
+    limits = dict(max_epochs=EPOCHS, limit_train_batches=MOST_STEPS)
+    lightning.Trainer(accelerator="cpu", devices=2, strategy="ddp", **limits, **quiet, **options).fit(Module(), loader)
 
 
 def accelerate(loader, see, prepare=True):
@@ -88,7 +88,7 @@ def runs(framework):
         yield "disagreeing", DISAGREEING, lambda loader, see: see(0, next(iter(loader)))
     if framework == "accelerate":
         yield "dispatched", CASES["detection, EvaluationSampler"], dispatch
-    for name, case in CASES.items():
+    for name, case in (CASES | REID).items():
         if framework == "torchrun" and case.sharded_by:
             yield name, case, torchrun
         if framework == "lightning":

@@ -7,10 +7,12 @@ import shutil
 import socket
 import subprocess
 import sys
+from collections import Counter
+from itertools import chain
 from pathlib import Path
 
 import pytest
-from cases import CASES, COUNT, EPOCHS, RANKS, names
+from cases import BATCH, CASES, COUNT, EPOCHS, MOST_STEPS, RANKS, REID, names
 from helpers import write_pairs
 
 pytestmark = pytest.mark.parametrize("seeding", ["alike", "apart"])
@@ -95,7 +97,7 @@ def test_lightning_without_its_sharding(reports, seeding, name):
     check(reports("lightning", seeding, f"{name}, left alone"), CASES[name])
 
 
-@pytest.mark.parametrize("name", names(None))
+@pytest.mark.parametrize("name", names(None, "sampler", "batch sampler"))
 def test_accelerate(reports, seeding, name):
     check(reports("accelerate", seeding, name), CASES[name], by_getitems=True)
 
@@ -105,10 +107,48 @@ def test_accelerate_without_preparing_the_loader(reports, seeding, name):
     check(reports("accelerate", seeding, f"{name}, left alone"), CASES[name])
 
 
-@pytest.mark.parametrize("name", names("sampler", "batch sampler"))
-def test_accelerate_is_kept_from_sharding_twice(reports, seeding, name):
-    check_refused(reports("accelerate", seeding, name), "a second time")
-
-
 def test_accelerate_is_kept_from_dispatching_one_ranks_share(reports, seeding):
     check_refused(reports("accelerate", seeding, "dispatched")[:1], "a second time")
+
+
+WAYS = [("torchrun", ""), ("lightning", ""), ("accelerate", ""), ("accelerate", ", left alone")]
+
+
+def steps_of(ranks):
+    """For each epoch and step, the images of all ranks, rank by rank."""
+    assert [rank["error"] for rank in ranks] == [None] * RANKS
+    epochs = zip(*(rank["epochs"] for rank in ranks), strict=True)
+    return [[[n for batch in step for n, _ in batch] for step in zip(*epoch, strict=True)] for epoch in epochs]
+
+
+@pytest.mark.parametrize(("framework", "how"), WAYS)
+@pytest.mark.parametrize("name", [name for name in REID if name.startswith(("PK", "Naive", "Balanced"))])
+def test_ranks_get_whole_identities_of_their_own(reports, seeding, name, framework, how):
+    if framework == "lightning" and REID[name].sharded_by == "batch sampler":
+        check_refused(reports(framework, seeding, name), "use_distributed_sampler=False")
+        how = ", left alone"
+    epochs = steps_of(reports(framework, seeding, name + how))
+    for steps in epochs:
+        assert len(steps) == (3 if name.startswith("PK") else MOST_STEPS)
+        for step in steps:
+            pids = [number % 7 for number in step]
+            assert len(step) == RANKS * BATCH and pids[::2] == pids[1::2] and len(set(pids)) == 4
+    if name.startswith("PK"):
+        # Of the 14 groups, 12 fit. The two that are left out have one new image each.
+        assert epochs[0] != epochs[1] and [len(set(chain(*steps))) for steps in epochs] == [COUNT - 2] * EPOCHS
+
+
+@pytest.mark.parametrize(("framework", "how"), WAYS)
+def test_ranks_share_each_permutation(reports, seeding, framework, how):
+    for steps in steps_of(reports(framework, seeding, "TrainingSampler" + how)):
+        counts = Counter(chain(*steps))
+        assert len(counts) == COUNT and set(counts.values()) == {2, 3}
+
+
+@pytest.mark.parametrize(("framework", "how"), WAYS)
+def test_ranks_share_the_test_images_in_order(reports, seeding, framework, how):
+    ranks = reports(framework, seeding, "InferenceSampler" + how)
+    if (framework, how) == ("accelerate", ""):  # gather_for_metrics joins each step, and cuts off the filling
+        assert list(chain(*steps_of(ranks)[0])) == [*range(COUNT), 0]
+    else:
+        assert [n for rank in ranks for batch in rank["epochs"][0] for n, _ in batch] == list(range(COUNT))

@@ -28,6 +28,7 @@ class _TakesTotal(identity.IdentitySampler):
             raise ValueError(f"batch_size={batch_size} is not divisible by the {ranks} ranks")
         super().__init__(data_source, size, num_instances, seed, num_replicas=num_replicas, rank=rank)
         self.num_pids_per_batch *= ranks
+        self._sized_for = ranks
 
     @cached_property
     def pids(self) -> list[Any]:
