@@ -39,14 +39,14 @@ test: setup
 frameworks: setup .venv/frameworks
 	$(BIN)/pytest -q tests/frameworks/test_*.py
 
-# Ultralytics and YOLOv5 are AGPL and pin old packages, so they get an environment of their own that sees the project's.
+# The trainers pin old packages, and two are AGPL, so they get an environment of their own that sees the project's.
 # Their own requirements would bring a second OpenCV and several cloud clients.
 $(TRAINERS)/installed: tests/trainers/requirements.txt | setup
 	$(BIN)/python -m venv $(TRAINERS)
 	$(BIN)/python -c 'import site; print(f"import site; site.addsitedir({site.getsitepackages()[0]!r})")' \
 		> "$$($(TRAINERS)/bin/python -c 'import site; print(site.getsitepackages()[0])')/project.pth"
 	$(TRAINERS)/bin/python -m pip install --quiet --requirement $<
-	$(TRAINERS)/bin/python -m pip install --quiet --no-deps ultralytics==8.4.190 yolov5==7.0.14
+	$(TRAINERS)/bin/python -m pip install --quiet --no-deps fastreid==1.4.0 ultralytics==8.4.190 yolov5==7.0.14
 	touch $@
 
 trainers: $(TRAINERS)/installed

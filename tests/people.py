@@ -2,7 +2,6 @@
 
 import collections.abc
 import importlib
-import importlib.util
 import sys
 import types
 
@@ -34,6 +33,5 @@ def fastreid_module(name, monkeypatch):
     pytest.importorskip("fastreid")
     monkeypatch.setitem(sys.modules, "torch._six", types.SimpleNamespace(string_classes=str))
     monkeypatch.setattr(collections, "Mapping", collections.abc.Mapping, raising=False)
-    if "faiss" not in sys.modules and not importlib.util.find_spec("faiss"):
-        monkeypatch.setitem(sys.modules, "faiss", types.ModuleType("faiss"))
+    monkeypatch.setitem(sys.modules, "faiss", types.SimpleNamespace(METRIC_L2=1))
     return importlib.import_module(f"fastreid.{name}")
