@@ -36,6 +36,15 @@ void keep_triples(const View& view, Rect area, const Kernels& kernels, StagedSou
         kernels.store_triples(pixel_at(view, area.x0, y), width(area), false, source.bytes.get() + (y - area.y0) * row);
 }
 
+// A sound file may lack its end marker, and decoders would then take it to be cut short.
+StagedSource closed_copy(ByteSpan jpeg) {
+    const uint8_t end[] = {0xff, EOI};
+    const size_t missing = std::equal(end, end + 2, jpeg.data + jpeg.size - 2) ? 0 : 2;
+    StagedSource source{std::unique_ptr<uint8_t[]>(new uint8_t[jpeg.size + missing]), jpeg.size + missing, true};
+    std::copy_n(end, missing, std::copy_n(jpeg.data, jpeg.size, source.bytes.get()));
+    return source;
+}
+
 // Nothing if the file is for the CPU. `area` is upright, in reduced pixels.
 StagedSource coded_source(ImageFile& file, Grid grid, Rect area) {
     if (file.header().progressive) return {};
@@ -44,8 +53,7 @@ StagedSource coded_source(ImageFile& file, Grid grid, Rect area) {
     const EncodedArea part = file.encoded(overlap(full, {0, 0, file.size().width, file.size().height}));
     if (!suits_decoders(part.jpeg)) return {};
 
-    StagedSource source{std::unique_ptr<uint8_t[]>(new uint8_t[part.jpeg.size]), part.jpeg.size, true};
-    std::copy_n(part.jpeg.data, source.size, source.bytes.get());
+    StagedSource source = closed_copy(part.jpeg);
     const Orientation turn = file.orientation(r);
     const auto stored = [&](int dx, int dy) {
         const Rect pixel = turn.stored(shifted({area.x0, area.y0, area.x0 + 1, area.y0 + 1}, dx, dy));
@@ -118,7 +126,10 @@ void decode_on_host(StagedSource& source, const Kernels& kernels) {
     const Rect all{0, 0, source.unpack.given.width, source.unpack.given.height};
     Buffer buffer;
     Pixel* pixels = buffer.take<Pixel>(size_t(all.x1) * all.y1);
-    TurboDecoder().decode({source.bytes.get(), source.size}, {}, 1, all, pixels, all.x1);
+    // The file was found sound with slack after it. Without, libjpeg reads the last blocks by stricter rules.
+    std::vector<uint8_t> jpeg(source.size + TURBO_SLACK);
+    std::copy_n(source.bytes.get(), source.size, jpeg.data());
+    TurboDecoder().decode({jpeg.data(), source.size}, all, 1, all, pixels, all.x1);
     keep_triples({pixels, all.x1, all}, all, kernels, source);
 }
 
