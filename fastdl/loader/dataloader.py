@@ -161,6 +161,9 @@ class DataLoader(torch.utils.data.DataLoader[Item_co]):
             runtime.spare = None
             if isinstance(self._iterator, WorkerIterator) and not self._iterator.is_usable:
                 self._iterator = None
+            courier = getattr(self._iterator, "_courier", None)
+            if courier and route.placement and courier.lane.device != route.placement.device:
+                self._iterator = None  # another GPU has become current
             runtime.route = route
             try:
                 iterator = super().__iter__()  # keeps persistent workers, and honours a subclass's `_get_iterator`

@@ -1,6 +1,7 @@
 """Worker processes, as their parent sees them."""
 
 import contextlib
+import gc
 import math
 import os
 import select
@@ -36,20 +37,25 @@ class ProcessCrew:
         self._replies: deque[Reply] = deque()
         self._poller = select.poll()
         self._workers_by_descriptor: dict[int, int] = {}
+        collects = gc.isenabled()
         try:
+            gc.disable()  # until the worker has set aside what it inherits
             for number in range(count):
                 ours, theirs = socket.socketpair()
                 with theirs:
                     self._channels.append(Channel(ours))
                     self._poller.register(ours, select.POLLIN)
                     self._workers_by_descriptor[ours.fileno()] = number
-                    arguments = theirs, recipe, init_fn, number, count, base_seed
+                    arguments = theirs, recipe, init_fn, number, count, base_seed, collects
                     process = (context or torch.multiprocessing).Process(target=run_worker, args=arguments, daemon=True)
                     process.start()
                 self.processes.append(process)
         except BaseException:
             self.close()
             raise
+        finally:
+            if collects:
+                gc.enable()
 
     def begin(self, worker: int, place: dict[str, Any]) -> None:
         self._channels[worker].send((None, self._packer.pack(place), ()))

@@ -1,6 +1,7 @@
 """The inside of a worker process."""
 
 import contextlib
+import gc
 import multiprocessing
 import os
 import random
@@ -34,7 +35,12 @@ def run_worker(
     number: int,
     count: int,
     base_seed: int,
+    collects_garbage: bool,
 ) -> None:
+    # The parent's garbage may hold delivered batches or CUDA events. Freeing one calls CUDA, which aborts after a fork.
+    gc.freeze()
+    if collects_garbage:
+        gc.enable()
     with contextlib.suppress(KeyboardInterrupt, EOFError):  # the parent reports Ctrl-C
         channel = Channel(connection)
         threading.Thread(target=_watch, args=(connection, os.getppid()), name="fastdl watchdog", daemon=True).start()
