@@ -50,7 +50,8 @@ def ours(decoder):
             ]
         steps = [v2.RandomResizedCrop(224), v2.RandomHorizontalFlip(), v2.ToImage(), v2.ToDtype(torch.float32, True)]
         dataset = torchvision.datasets.ImageFolder(folder.parent, v2.Compose([*steps, v2.Normalize(MEAN, STD)]))
-        return fastdl.DataLoader(dataset, BATCH[case], True, **options)
+        # An epoch is only a few batches. With a seed, loading runs on across its end, as the peers' does.
+        return fastdl.DataLoader(dataset, BATCH[case], True, seed=0, **options)
 
     return build
 
@@ -145,4 +146,4 @@ def test_throughput(photos, benchmark, report, case, contender):
     stream = finished(itertools.chain.from_iterable(itertools.repeat(loader)))
     benchmark.group = case
     rate = measure(benchmark, stream, 1 if REHEARSAL else 16)
-    report(f"rehearsal: {case}" if REHEARSAL else case, contender, rate, "samples/s")
+    report(case.replace("GPU", "rehearsed") if REHEARSAL else case, contender, rate, "samples/s")

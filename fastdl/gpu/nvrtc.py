@@ -11,7 +11,9 @@ from fastdl import _core
 from fastdl._cache import CacheEntry
 
 # Without fused multiply-adds the GPU rounds as the CPU does. The reference's functions are not marked __device__.
-_OPTIONS = ("--std=c++17", "--fmad=false", "--device-as-default-execution-space")
+_OPTIONS = ["--std=c++17", "--fmad=false", "--device-as-default-execution-space"]
+# NVRTC 11 lacks this builtin, which the kernels use only for the bits of a float.
+_OPTIONS += ["-D__builtin_bit_cast(type,x)=__float_as_uint(x)"]
 
 
 @functools.cache
@@ -35,8 +37,8 @@ def _product(program: ctypes.c_void_p, kind: str) -> bytes:
     return product.raw
 
 
-def compile_kernels(architecture: str) -> bytes:
-    """A cubin for an architecture such as "sm_90"."""
+def compile_kernels(architecture: str, kind: str = "CUBIN") -> bytes:
+    """A cubin, or the "PTX" on the way to it, for an architecture such as "sm_90"."""
     options = [option.encode() for option in (f"--gpu-architecture={architecture}", *_OPTIONS)]
     program = ctypes.c_void_p()
     _call("nvrtcCreateProgram", ctypes.byref(program), _core.GPU_SOURCE.encode(), b"fastdl.cu", 0, None, None)
@@ -44,7 +46,7 @@ def compile_kernels(architecture: str) -> bytes:
         if _library().nvrtcCompileProgram(program, len(options), (ctypes.c_char_p * len(options))(*options)):
             log = _product(program, "ProgramLog").rstrip(b"\0").decode(errors="replace")
             raise RuntimeError(f"NVRTC cannot compile the kernels for {architecture}: {log}")
-        return _product(program, "CUBIN")
+        return _product(program, kind)
     finally:
         _call("nvrtcDestroyProgram", ctypes.byref(program))
 
@@ -52,7 +54,7 @@ def compile_kernels(architecture: str) -> bytes:
 def cached_kernels(architecture: str) -> bytes:
     major, minor = ctypes.c_int(), ctypes.c_int()
     _call("nvrtcVersion", ctypes.byref(major), ctypes.byref(minor))
-    entry = CacheEntry("kernels", 1, (_core.GPU_SOURCE, _OPTIONS, architecture, major.value, minor.value))
+    entry = CacheEntry("kernels", 1, (_core.GPU_SOURCE, *_OPTIONS, architecture, major.value, minor.value))
     with entry.locked():
         if arrays := entry.load():
             return arrays[0].tobytes()

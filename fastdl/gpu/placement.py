@@ -87,7 +87,7 @@ class Placement:
     def courier(self) -> Courier | None:
         if self._named.type == "cpu" and not self._emulated:
             return None
-        return Courier(lane_for(self.device, "copy"), self._native or (self._own_collate and self._recipe.batched))
+        return Courier(lane_for(self.device, "copy"), self._own_collate and self._recipe.batched)
 
     def renderer(self) -> "DeviceRenderer | None":
         """A decoder that was asked for must work. Otherwise the next takes over, and after the last, the CPU."""

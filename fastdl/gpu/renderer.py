@@ -52,7 +52,7 @@ class DeviceRenderer:
         return staging
 
     def render(self, staging: _core.StagingJob, nbytes: int) -> Rendered:
-        """Once the job has ended. The slots of failed samples are left as they are."""
+        """Once only, when the job has ended. The slots of failed samples are left as they are."""
         with self._lock, self.lane.entered():
             memory = self.lane.device_memory(nbytes)
             for wave in staging.take_waves(WAVE_BYTES):
@@ -60,11 +60,13 @@ class DeviceRenderer:
             return Rendered(memory, self.lane.mark())
 
     def _run(self, wave: _core.Wave, memory: torch.Tensor) -> None:
-        lane, decoded = self.lane, self._decode(wave)
+        lane = self.lane
         # torch does not know the decoders' memory, which is therefore held until the kernels are through with it.
+        # This comes first: nvJPEG's hardware decoder writes without waiting for the work queued on its stream.
         if self._last_wave:
             lane.wait_for(self._last_wave[0])
             self._last_wave = None
+        decoded = self._decode(wave)
         upload_size, scratch_size = wave.sizes()
         # These are dropped while in use, which is safe: torch gives them only to later work on the same stream.
         host, upload = lane.host_memory(upload_size), lane.device_memory(upload_size)

@@ -2,6 +2,8 @@
 
 import collections
 import dataclasses
+import gc
+import os
 import pickle
 import types
 
@@ -121,6 +123,50 @@ def test_cuda_means_the_gpu_that_is_current(small):
     loader, _ = create_dataloader(small, 64, 4, 32, device="cuda")
     with torch.cuda.device(1):
         assert {part.device.index for batch in loader for part in batch[:2]} == {1}
+
+
+def test_persistent_workers_follow_the_current_device(monkeypatch):
+    loader = fastdl.DataLoader(Filled(), 4, device="emulated", num_workers=1, persistent_workers=True)
+    assert next(iter(loader))[0].is_cpu
+    monkeypatch.setattr(placement.Placement, "device", torch.device("meta"))
+    assert next(iter(loader))[0].is_meta
+
+
+@pytest.mark.parametrize("collects", [True, False])
+def test_a_forked_worker_leaves_its_parents_garbage_alone(collects):
+    """Freeing a delivered batch calls CUDA, which would abort the worker."""
+    freed_in = []
+
+    class Cycle:
+        def __init__(self):
+            self.itself = self
+
+        def __del__(self):
+            freed_in.append(os.getpid())
+
+    def collate(_):
+        gc.collect()
+        return os.getpid() in freed_in, gc.isenabled()
+
+    loader = fastdl.DataLoader([0], num_workers=1, collate_fn=collate, multiprocessing_context="fork")
+    garbage = Cycle()
+    gc.collect()  # which makes it old, so that it lasts until the fork
+    del garbage
+    try:
+        (gc.enable if collects else gc.disable)()
+        assert list(loader) == [(False, collects)] and gc.isenabled() == collects
+    finally:
+        gc.enable()
+
+
+def test_a_buffer_that_a_users_collate_may_refill_is_not_copied_from(small, monkeypatch):
+    stock, dataset = create_dataloader(small, 64, 4, 32, device="meta")
+    users = fastdl.DataLoader(dataset, 4, collate_fn=lambda samples: dataset.collate_fn(samples), device="meta")
+    for loader in stock, users:
+        shared = set()
+        monkeypatch.setattr(Lane, "staged", lambda _, tensor, may_share, seen=shared: seen.add(may_share) or tensor)
+        next(iter(loader))
+        assert shared == {loader is stock}
 
 
 @pytest.mark.parametrize("before", [True, False])

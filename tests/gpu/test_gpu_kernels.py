@@ -3,6 +3,7 @@
 import ctypes
 import functools
 import io
+import re
 import shutil
 import subprocess
 import sys
@@ -54,6 +55,14 @@ def test_nvrtc_compiles_the_kernels(architecture):
     cubin = nvrtc.cached_kernels(architecture)
     assert cubin.startswith(b"\x7fELF")
     assert all(f".text.{name}\0".encode() in cubin for name in _core.GPU_KERNELS)
+
+
+@needs_nvrtc
+def test_the_compiled_arithmetic_rounds_as_the_cpus():
+    instructions = set(re.findall(r"[\w.]+\.f(?:32|64)\b", nvrtc.compile_kernels("sm_80", "PTX").decode()))
+    assert {"div.rn.f32", "mul.rn.f32", "add.rn.f64"} <= instructions
+    # A sum or product with no rounding mode may still be fused by the assembler.
+    assert not [name for name in instructions if re.search(r"^(fma|mad)|approx|full|ftz|^(add|sub|mul)\.f", name)]
 
 
 @needs_nvrtc
@@ -115,6 +124,15 @@ def test_the_self_check_gives_its_decoder_whole_files_and_cuts(gpu_decoder, tmp_
     cases.render(renderer)
     cut = [size < path.stat().st_size for size, path in zip(sizes, cases.inputs, strict=True)]
     assert cut == [False, True] * (len(sizes) // 2)
+
+
+def test_a_decoder_starts_only_when_the_last_waves_kernels_have_ended(gpu_decoder, tmp_path):
+    renderer, cases, calls = on_host(gpu_decoder), selfcheck.decoder_cases(tmp_path), []
+    decode = renderer._decoder.decode
+    renderer._decoder.decode = lambda jpegs: calls.append("decode") or decode(jpegs)
+    renderer.lane.wait_for = lambda mark: calls.append("wait")
+    cases.render(renderer), cases.render(renderer)
+    assert calls == ["decode", "wait", "decode"]
 
 
 FAULTS = {

@@ -223,6 +223,55 @@ def test_what_the_decoder_refuses_is_decoded_on_the_cpu(folder, device, gpu_deco
     assert shared.refused >= before + 4
 
 
+def test_a_file_without_its_end_marker_loads_in_every_epoch(tmp_path, device, gpu_decoder, renderer_for):
+    (root := tmp_path / "only").mkdir()
+    selfcheck._photograph(40, 30, 0).save(path := root / "open.jpg")
+    path.write_bytes(path.read_bytes()[:-2])
+    settle()  # so that it is remembered as sound, and not examined again
+
+    def epochs(**options):
+        loader = folder_loader(tmp_path, num_workers=0, **options)
+        return [*loader, *loader]
+
+    before = renderer_for(gpu_decoder).refused
+    found = epochs(device=device, decoder=gpu_decoder)
+    assert_alike(found, epochs(), device, selfcheck.MEAN_TOLERANCE * (device == "cuda"))
+    assert renderer_for(gpu_decoder).refused == before
+
+
+@pytest.mark.filterwarnings("ignore:.*was left out")
+def test_a_refused_jpeg_is_judged_as_on_the_cpu(tmp_path, renderer_for, device, gpu_decoder, monkeypatch):
+    """The stray bytes in these files span the most that is harmless, which depends on how libjpeg is called."""
+    (root := tmp_path / "only").mkdir()
+    for number in range(80):
+        selfcheck._photograph(40, 30, number).save(path := root / f"{number}.jpg")
+        path.write_bytes(path.read_bytes()[:-2] + bytes(range(62 + number % 10)) + b"\xff\xd9")
+    monkeypatch.setattr(renderer_for(gpu_decoder)._decoder, "decode", lambda jpegs: [None] * len(jpegs))
+
+    def epoch(**options):
+        loader = folder_loader(tmp_path, batch_size=80, on_error="skip", **options)
+        return list(loader), loader.failures
+
+    assert_alike(epoch(device=device, decoder=gpu_decoder), epoch(), device)
+
+
+@pytest.mark.parametrize("threads", [0, 1])
+def test_a_batch_is_made_again_after_the_device_ran_out_of_memory(folder, device, threads, renderer_for, monkeypatch):
+    shared, errors = renderer_for("turbojpeg"), [torch.OutOfMemoryError()]
+    run = shared._run
+
+    def fail_once(wave, memory):
+        if errors:
+            raise errors.pop()
+        run(wave, memory)
+
+    monkeypatch.setattr(shared, "_run", fail_once)
+    batches = iter(folder_loader(folder, device=device, decoder="turbojpeg", num_workers=threads))
+    with pytest.raises(torch.OutOfMemoryError):
+        next(batches)
+    assert_alike(list(batches), list(folder_loader(folder)), device)
+
+
 def test_a_batch_past_the_memory_bound_goes_in_waves(folder, device, decoder, levels, renderer_for, monkeypatch):
     shared, needs = renderer_for(decoder), []
     run = shared._run
