@@ -3,7 +3,9 @@
 import os
 import shutil
 import socket
+import sys
 from pathlib import Path
+from unittest.mock import MagicMock
 
 _LOCAL = (None, "localhost", "127.0.0.1")
 
@@ -24,6 +26,9 @@ def go_offline(folder):
     for place in Path(folder), Path(folder, "Ultralytics"):
         place.mkdir(exist_ok=True)
         shutil.copy(Path(matplotlib.get_data_path(), "fonts/ttf/DejaVuSans.ttf"), place / "Arial.ttf")
+
+    # YOLOv5's trainer imports this cloud client, which a local run never uses.
+    sys.modules.update(dict.fromkeys(["roboflow", "roboflow.core", "roboflow.core.version"], MagicMock()))
 
     look_up = socket.getaddrinfo
 
