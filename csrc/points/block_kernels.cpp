@@ -18,6 +18,20 @@ inline double lesser(double a, double b) { return a < b ? a : b; }
 inline double greater(double a, double b) { return a > b ? a : b; }
 inline double within(double value, double low, double high) { return lesser(high, greater(low, value)); }
 
+// Integers in the order of the doubles. A NaN lies beyond one infinity or the other.
+inline int64_t rank_of(double value) {
+    int64_t bits;
+    std::memcpy(&bits, &value, sizeof bits);
+    return bits < 0 ? bits ^ INT64_MAX : bits;
+}
+
+inline double value_of(int64_t rank) {
+    const int64_t bits = rank < 0 ? rank ^ INT64_MAX : rank;
+    double value;
+    std::memcpy(&value, &bits, sizeof value);
+    return value;
+}
+
 }  // namespace
 
 PER_INSTRUCTION_SET void map_linearly(Block& block, const double* origin, const double* factor, const double* offset) {
@@ -91,23 +105,16 @@ PER_INSTRUCTION_SET size_t count_marks(Marks* bitmap, size_t words, uint32_t* pl
     return total;
 }
 
+// As integers, because a compiler may not reorder a running minimum of doubles, and so leaves it scalar.
 PER_INSTRUCTION_SET void widen(Bounds& bounds, const Block& block) {
-    constexpr int LANES = 16;  // a compiler may not reorder a single running minimum
     for (int a = 0; a < 3; ++a) {
-        double low[LANES], high[LANES], zero[LANES] = {};  // infinity or NaN, times 0, is NaN
-        std::fill_n(low, LANES, bounds.low[a]), std::fill_n(high, LANES, bounds.high[a]);
-        const auto include = [&](int lane, double value) __attribute__((always_inline)) {
-            low[lane] = lesser(value, low[lane]), high[lane] = greater(value, high[lane]), zero[lane] += value * 0;
-        };
-        int i = 0;
-        for (; i + LANES <= block.count; i += LANES) {
-#pragma GCC unroll 1
-            for (int lane = 0; lane < LANES; ++lane) include(lane, block.axis[a][i + lane]);
+        int64_t low = rank_of(bounds.low[a]), high = rank_of(bounds.high[a]);
+        for (int i = 0; i < block.count; ++i) {
+            const int64_t rank = rank_of(block.axis[a][i]);
+            low = rank < low ? rank : low, high = rank > high ? rank : high;
         }
-        for (; i < block.count; ++i) include(0, block.axis[a][i]);
-        for (int lane = 1; lane < LANES; ++lane)
-            low[0] = lesser(low[lane], low[0]), high[0] = greater(high[lane], high[0]), zero[0] += zero[lane];
-        bounds.low[a] = low[0], bounds.high[a] = high[0], bounds.finite &= zero[0] == 0;
+        bounds.low[a] = value_of(low), bounds.high[a] = value_of(high);
+        bounds.finite &= std::isfinite(bounds.low[a]) && std::isfinite(bounds.high[a]);
     }
 }
 
