@@ -71,6 +71,9 @@ def test_splits(tmp_path):
     assert pc.S3DIS("test", tmp_path, test_area=1).data_list == train.data_list[1:]
     with pytest.raises(ValueError, match="split must be"):
         pc.S3DIS("trainval", tmp_path)
+    assert pc.S3DIS("train", tmp_path, "Area_5").data_list == train.data_list
+    with pytest.raises(ValueError, match="test_area must be"):
+        pc.S3DIS("train", tmp_path, [5, 6])
     with pytest.raises(ValueError, match="no rooms in test_area=3"):
         pc.S3DIS("val", tmp_path, 3)
     with pytest.raises(IndexError):
@@ -113,6 +116,7 @@ def test_raw_rooms_lose_no_point(tmp_path, byte):
         TEXT.replace(" ", ";"),
         "\ufeff" + TEXT.replace(" ", ",").replace("\n", ",,\r\n,,,,,,,,\r\n"),
         "".join('"' + line.replace(" ", '","') + '"\n' for line in TEXT.splitlines()),
+        "\ufeff#XYZ RGB LABEL\n#Scan 2\n#1 2 3 4 5 6 7\n" + TEXT,
         "# x y z r g b label\n" + TEXT.replace("0.125", "1.25E-01").replace(" 30 ", " +30.0 "),
     ],
 )
@@ -131,7 +135,9 @@ def test_text_as_it_is_really_saved(tmp_path, text):
         (TEXT.replace(".", ",").replace(" ", "\t"), "line 1: .*decimals with a point"),
         (TEXT.replace("\n", " 1\n").replace(" 20", " ").replace(" ", ","), "line 1: a field is empty"),
         (TEXT.replace("\n", " 1\n").replace(" 20", " ").replace(" 0 ", "  ").replace(" ", "\t"), "empty"),
-        ("x,y,z,r,g,b,label\n" + TEXT, "line 1: 'x' is not"),
+        ("x,y,z,r,g,b,label\n" + TEXT, "line 1: 'x' is not.*header"),
+        (TEXT.replace("1.5", "#VALUE!").replace(" ", ","), "line 1: '#VALUE!' is not"),
+        (TEXT.replace("512345.678", "#N/A"), "line 2: '#N/A' is not"),
         (TEXT + "nan 0 0 0 0 0 0", "line 3: 'nan' is not"),
         (TEXT + "1 2 3", "line 3 has 3 values, not 7"),
         ("1 2 3 4 5 6", "line 1 has 6 values, not x, y, z"),
@@ -173,6 +179,33 @@ def test_text_is_converted_once_and_again_when_it_must_be(tmp_path, cache, monke
     assert table_of(dataset)[0, 0] == 7.5
     monkeypatch.setenv("FASTDL_CACHE_DIR", str(tmp_path / "room.txt/not a folder"))
     assert reopened()[0][0] == 7.5
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda content: content[:-60] + bytes(24) + content[-36:],
+        lambda content: content.replace(b"<f8", b"<i8"),
+        lambda content: content.replace(b"(2,)", b"(1,)"),
+        lambda content: bytes(len(content)),
+    ],
+    ids=["zeros", "type", "length", "header"],
+)
+def test_a_damaged_conversion_is_made_again(tmp_path, cache, damage):
+    read_text(tmp_path, TEXT)
+    [entry] = cache.glob("room-v1-*.npy")
+    content = entry.read_bytes()
+    assert damage(content) != content
+    entry.write_bytes(damage(content))
+    assert table_of(pc.PointCloudDataset([tmp_path / "room.txt"])).tolist() == TABLE
+    assert entry.read_bytes() == content
+
+
+def test_a_conversion_that_is_cut_short_while_open_is_made_again(tmp_path, cache):
+    (tmp_path / "room.txt").write_text(TEXT)
+    dataset = pc.PointCloudDataset([tmp_path / "room.txt"])
+    os.truncate(*cache.glob("room-v1-*.npy"), 0)
+    assert sorted(dataset[0][2].tolist()) == [2, 12]
 
 
 def cut_short(path):

@@ -1,4 +1,5 @@
 #include "bindings/python.h"
+#include "cache/digest.h"
 #include "engine/point_job.h"
 #include "io/file.h"
 #include "points/text.h"
@@ -155,6 +156,7 @@ void bind_points(py::module_& module) {
 
     py::class_<Mapping, std::shared_ptr<Mapping>>(module, "Mapping", py::buffer_protocol())
         .def(py::init([](py::handle path) { return reading(path, [](const std::string& name) { return std::make_shared<Mapping>(name); }); }))
+        .def("has_shrunk", &Mapping::has_shrunk)
         .def_buffer([](Mapping& file) { return py::buffer_info(reinterpret_cast<const uint8_t*>(file.data()), py::ssize_t(file.size())); });
 
     py::class_<Cloud, std::shared_ptr<Cloud>>(module, "Cloud")
@@ -180,6 +182,9 @@ void bind_points(py::module_& module) {
     const auto exact = [](const char* name) { return py::arg(name).noconvert(); };
     module.def("point_job", &point_job, py::arg("orders"), py::arg("sampling"), exact("sizes"), exact("coord"), exact("feat"),
                exact("label"), exact("cells"));
+    module.def("digest", [](const Array<uint8_t>& bytes) {
+        return without_gil([data = bytes.data(), size = size_t(bytes.size())] { return digest(data, size); });
+    });
     module.def("apply_point_steps", &apply_steps);
     module.def("read_point_text", &read_point_text);
 }

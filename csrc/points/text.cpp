@@ -59,6 +59,16 @@ size_t separate_fields(std::string& line) {
     return separators ? separators + 1 : 0;
 }
 
+// A row whose first cell is a spreadsheet's error, such as #N/A or #VALUE!, is no comment: it would lose a point.
+bool is_comment(std::string_view line) {
+    if (line.rfind("\xef\xbb\xbf", 0) == 0) line.remove_prefix(3);
+    if (line.rfind("#", 0) != 0) return false;
+    const std::string_view cell = line.substr(0, line.find_first_of(" \t,;"));
+    const bool in_capitals = cell.size() > 2 && std::none_of(cell.begin(), cell.end(), [](char c) { return c >= 'a' && c <= 'z'; });
+    const bool is_error = in_capitals && cell[1] >= 'A' && cell[1] <= 'Z';
+    return !is_error || std::none_of(line.begin() + cell.size(), line.end(), is_digit);
+}
+
 void reserve(std::vector<uint8_t>& bytes, double size) {
     bytes.reserve(size_t(size));
 #ifdef MADV_HUGEPAGE
@@ -108,7 +118,7 @@ void TextReader::parse(const char* text, const char* end) {
 }
 
 void TextReader::parse_unusual(std::string line) {
-    if (line.rfind("#", 0) == 0 || line.rfind("\xef\xbb\xbf#", 0) == 0) return;
+    if (is_comment(line)) return;
     // Area 5 of S3DIS has one control byte in place of a space. A NUL after every digit is UTF-16, and a run is damage.
     if (std::count(line.begin(), line.end(), '\0') < 2)
         for (size_t i = 1; i + 1 < line.size(); ++i)
@@ -117,7 +127,12 @@ void TextReader::parse_unusual(std::string line) {
     const size_t fields = separate_fields(line);
 
     Table table;
-    table.append(line, line_);
+    try {
+        table.append(line, line_);
+    } catch (const BadFile& bad) {
+        if (line_ > 1 || line.find('\0') != line.npos) throw;
+        throw BadFile(bad.what() + std::string("; if the line is a header, start it with '# '"));
+    }
     if (table.values.empty()) return;
     if (fields && fields != table.values.size())
         throw BadFile("line " + std::to_string(line_) + ": a field is empty or holds several numbers (write decimals with a point)");

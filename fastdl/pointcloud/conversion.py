@@ -15,6 +15,7 @@ from fastdl.pointcloud.npy import map_array
 from fastdl.pointcloud.room import Array, Room
 
 _CACHE_VERSION = 1
+_DIGEST_SIZE = 8
 
 
 def converted_room(path: str, layout: Layout, stamps: bytes) -> Room:
@@ -25,17 +26,30 @@ def converted_room(path: str, layout: Layout, stamps: bytes) -> Room:
         if room := _cached(file, path):
             return room
         records = _parsed(path, layout)
-        publish(file, lambda draft: np.save(draft, records))
+        publish(file, lambda draft: _save(draft, records))
         records.flags.writeable = False
         return _cached(file, path) or Room(records["coord"], records["feat"], records["label"], path)
+
+
+def _digest(mapping: _core.Mapping, end: int | None = None) -> bytes:
+    return _core.digest(np.frombuffer(memoryview(mapping), np.uint8)[:end]).to_bytes(_DIGEST_SIZE, "little")
+
+
+def _save(file: Path, records: Array) -> None:
+    """A `.npy` file, and then its digest: a crash can leave pages of zeros, which would pass for points."""
+    np.save(file, records)
+    with open(file, "ab") as draft:
+        draft.write(_digest(_core.Mapping(str(file))))
 
 
 def _cached(file: Path, path: str) -> Room | None:
     try:
         records, mapping = map_array(str(file))
-        return Room(records["coord"], records["feat"], records["label"], path, [mapping])
-    except (OSError, ValueError, IndexError):  # absent, or damaged
+    except OSError:  # absent, or its header is damaged
         return None
+    if memoryview(mapping)[-_DIGEST_SIZE:] != _digest(mapping, -_DIGEST_SIZE):
+        return None
+    return Room(records["coord"], records["feat"], records["label"], path, [mapping])
 
 
 def _parsed(path: str, layout: Layout) -> Array:

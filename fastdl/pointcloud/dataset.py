@@ -1,6 +1,7 @@
 """Data sets of rooms."""
 
 import os
+import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -132,11 +133,12 @@ class S3DIS(PointCloudDataset):
     ) -> None:
         if split not in _SPLITS:
             raise ValueError(f"split must be one of {_SPLITS}, not {split!r}")
+        # Any other would match no room, and so put the test area's into training.
+        if not (area := re.fullmatch(r"(?:Area_)?(\d+)", str(test_area))):
+            raise ValueError(f"test_area must be the number of one area, such as 5, not {test_area!r}")
         self.data_root, self.test_area = data_root, test_area
         self._found = s3dis_rooms(root := _absolute(data_root))
-        if not self._found:
-            raise FileNotFoundError(f"{root} holds neither files like Area_1_office_1.npy nor folders like Area_1")
-        names = [name for name in self._found if (str(area_of(name)) == str(test_area)) != (split == "train")]
+        names = [name for name in self._found if (area_of(name) == int(area[1])) != (split == "train")]
         if not names:
             raise ValueError(f"{root} has no rooms {'outside' if split == 'train' else 'in'} test_area={test_area!r}")
         super().__init__(names, split, voxel_size, voxel_max, transform, shuffle_index, loop, pointcept=pointcept)

@@ -40,6 +40,8 @@ def s3dis_rooms(root: str) -> dict[str, str]:
             folders |= {f"{entry.name}_{room.name}": room.path for room in _entries(entry.path) if room.is_dir()}
         elif "Area_" in name and suffix.lower() == ".npy":
             tables[name] = entry.path
+    if not folders and not tables:
+        raise FileNotFoundError(f"{root} holds neither files like Area_1_office_1.npy nor folders like Area_1")
     return dict(sorted((folders | tables).items(), key=lambda room: room[0] + ".npy"))
 
 
@@ -47,8 +49,12 @@ def area_of(name: str) -> int | None:
     return int(found[1]) if (found := re.search(r"Area_(\d+)", name)) else None
 
 
+def class_name(object_file: str) -> str:
+    return os.path.splitext(os.path.basename(object_file))[0].partition("_")[0].lower()
+
+
 def class_of(object_file: str) -> int:
-    name = os.path.splitext(os.path.basename(object_file))[0].partition("_")[0].lower()
+    name = class_name(object_file)
     return CLASSES.index(name if name in CLASSES else "clutter")
 
 

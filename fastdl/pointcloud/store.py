@@ -52,7 +52,7 @@ class RoomStore:
         layout = layout_of(path)
         version = layout, _stamps(layout.files)
         known = self._rooms.get(path)
-        if known is None or known[0] != version:
+        if known is None or known[0] != version or any(file.has_shrunk() for file in known[1].files):
             known = self._rooms[path] = version, _opened(path, *version)
             if len(self._rooms) > _OPEN_ROOMS:
                 self._rooms.popitem(last=False)

@@ -234,6 +234,8 @@ def split_chain(transform: AnyTransform | None) -> tuple[list[AnyTransform], lis
         return [item]
 
     called, deferred = [] if transform is None else flattened(transform), []
-    while called and type(called[-1]).__call__ is Transform.__call__:
-        deferred.append(called.pop())
+    while called and type(called[-1]).__call__ in (Transform.__call__, ToTensor.__call__):
+        # A sample ends as tensors anyway, and float32 any sooner would round a survey to half a metre.
+        if not isinstance(last := called.pop(), ToTensor):
+            deferred.append(last)
     return called, deferred[::-1]
