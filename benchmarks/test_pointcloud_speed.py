@@ -1,23 +1,25 @@
 """Point clouds beside the NumPy reference, on generated rooms, with a warm page cache."""
 
 import functools
+import gc
 import itertools
 import shutil
 import statistics
 import subprocess
 import sys
 import time
+from collections import deque
 from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
 
 import numpy as np
-import points_reference as reference
 import pytest
 import torch
-from throughput import measure
 
 from fastdl import DataLoader
 from fastdl import pointcloud as pc
 from fastdl._machine import usable_cores
+from fastdl.pointcloud import reference
 from fastdl.pointcloud.synthetic import make_room, write_raw_room
 
 VOXEL_SIZE, VOXEL_MAX = 0.04, 80_000
@@ -51,32 +53,21 @@ def columns(table):
     return table[:, :3], table[:, 3:6], table[:, 6]
 
 
-def rooms(path, split, loop=1):
-    return pc.PointCloudDataset([path], split, VOXEL_SIZE, VOXEL_MAX, *recipe(split, STOCK), loop)
+def options(split, contender):
+    transform = STOCK if contender == "fastdl" else reference.stock_transform
+    return split, VOXEL_SIZE, VOXEL_MAX, *((transform, True) if split == "train" else (None, False))
 
 
-def recipe(split, transform):
-    return (transform, True) if split == "train" else (None, False)
-
-
-class ReferenceRooms(torch.utils.data.Dataset):
-    def __init__(self, path, split, loop=1):
-        self.table, self.split, self.loop = np.load(path), split, loop
-
-    def __len__(self):
-        return self.loop
-
-    def __getitem__(self, index):
-        options = VOXEL_SIZE, VOXEL_MAX, *recipe(self.split, reference.stock_transform)
-        return tuple(map(torch.from_numpy, reference.data_prepare(*columns(self.table), self.split, *options)))
-
-
-def reference_collate(samples):
-    return *map(torch.cat, zip(*samples, strict=True)), torch.tensor([len(each[0]) for each in samples]).cumsum(0)
+def rooms(path, split, contender, loop=1):
+    if contender == "fastdl":
+        return pc.PointCloudDataset([path], *options(split, contender), loop)
+    room = columns(np.load(path))
+    return reference.Rooms(lambda _: room, loop, *options(split, contender))
 
 
 def rate(benchmark, call, rounds, warmup_rounds=1):
     """Calls a second, from the median."""
+    gc.collect()  # ends the workers of the loader before
     times = []
 
     def timed():
@@ -88,43 +79,46 @@ def rate(benchmark, call, rounds, warmup_rounds=1):
     return 1 / statistics.median(times[-rounds:])
 
 
-@pytest.mark.parametrize("contender", ["fastdl", "fastdl data_prepare", "NumPy"])
-@pytest.mark.parametrize("split", ["train", "val"])
-@pytest.mark.parametrize(("size", "stray"), [*((size, False) for size in SIZES), ("1M", True)])
-def test_one_sample(benchmark, report, room_file, size, stray, split, contender):
-    path = room_file(size, stray)
-    if contender == "fastdl data_prepare":
-        call = functools.partial(
-            pc.data_prepare, *columns(np.load(path)), split, VOXEL_SIZE, VOXEL_MAX, *recipe(split, STOCK)
-        )
-    else:
-        call = functools.partial((rooms if contender == "fastdl" else ReferenceRooms)(path, split).__getitem__, 0)
-    rounds = (2, 0) if (size, contender) == ("10M", "NumPy") else (7, 1)
-    benchmark.group = case = f"{size} points{', sparse' * stray}, {split}, one core"
-    report(case, contender, rate(benchmark, call, *rounds), "samples/s")
+def rounds_for(size, contender):
+    return {"100k": 15, "1M": 5, "10M": 1 if contender == "NumPy" else 3}[size]
 
 
 @pytest.mark.parametrize("contender", ["fastdl", "NumPy"])
 @pytest.mark.parametrize("split", ["train", "val"])
-def test_loader(benchmark, report, room_file, split, contender):
-    path, cores = room_file("1M"), usable_cores()
+@pytest.mark.parametrize(("size", "stray"), [*((size, False) for size in SIZES), ("1M", True)])
+def test_data_prepare(benchmark, report, room_file, size, stray, split, contender):
+    """Unlike a data set, which measures and checks a room once, it must do so in every call."""
+    room, prepare = columns(np.load(room_file(size, stray))), (pc if contender == "fastdl" else reference).data_prepare
+    call, rounds = functools.partial(prepare, *room, *options(split, contender)), rounds_for(size, contender)
+    benchmark.group = case = f"{size} points{', sparse' * stray}, {split}, data_prepare"
+    report(case, contender, rate(benchmark, call, rounds, int(rounds > 1)), "samples/s")
+
+
+@pytest.mark.parametrize("contender", ["fastdl", "NumPy"])
+@pytest.mark.parametrize("split", ["train", "val"])
+@pytest.mark.parametrize("size", SIZES)
+def test_loader(benchmark, report, room_file, size, split, contender):
+    """On all cores. Workers finish a batch each at about the same moment, so a round has as many from each."""
+    dataset, cores = rooms(room_file(size), split, contender, 1 << 16), usable_cores()
+    batch_size = 1 if size == "10M" else 4
     if contender == "fastdl":
-        loader = DataLoader(rooms(path, split, 4096), 4, collate_fn=pc.collate_fn)
+        loader = DataLoader(dataset, batch_size, collate_fn=pc.collate_fn)
     else:
-        dataset = ReferenceRooms(path, split, 4096)
-        loader = torch.utils.data.DataLoader(dataset, 4, num_workers=cores, collate_fn=reference_collate)
-    offsets = ([batch[3]] for batch in itertools.chain.from_iterable(itertools.repeat(loader)))
-    benchmark.group = case = f"1M points, {split}, loader"
-    report(case, contender, measure(benchmark, offsets, cores * (8 if contender == "fastdl" else 1)), "samples/s")
+        loader = torch.utils.data.DataLoader(dataset, batch_size, num_workers=cores, collate_fn=reference.collate_fn)
+    batches, count = iter(loader), cores * (4 if contender == "fastdl" else 1)
+    benchmark.group = case = f"{size} points, {split}, loader"
+    found = rate(benchmark, lambda: deque(itertools.islice(batches, count), 0), rounds_for(size, contender))
+    report(case, contender, count * batch_size * found, "samples/s")
 
 
 @pytest.mark.parametrize("contender", ["fastdl", "NumPy"])
 @pytest.mark.parametrize("mode", [0, 1])
-@pytest.mark.parametrize("size", ["100k", "1M"])
+@pytest.mark.parametrize("size", SIZES)
 def test_voxelize(benchmark, report, room_file, size, mode, contender):
     coord, voxelize = np.load(room_file(size))[:, :3].copy(), (pc if contender == "fastdl" else reference).voxelize
     benchmark.group = case = f"{size} points, voxelize mode {mode}"
-    report(case, contender, rate(benchmark, lambda: voxelize(coord, VOXEL_SIZE, mode=mode), 7), "calls/s")
+    call, rounds = functools.partial(voxelize, coord, VOXEL_SIZE, mode=mode), rounds_for(size, contender)
+    report(case, contender, rate(benchmark, call, rounds, int(rounds > 1)), "calls/s")
 
 
 @pytest.mark.parametrize("contender", ["fastdl", "NumPy"])
@@ -168,23 +162,31 @@ def test_conversion(benchmark, report, raw_rooms, tmp_path, monkeypatch, count, 
     report(f"raw text, {count} x 1M points", contender, found, "rooms/s")
 
 
-FOOTPRINT = """
-import sys, time, torch
+PEAK = """
+import sys
+from pathlib import Path
 
-def private_megabytes():
-    return int(next(line for line in open("/proc/self/status") if "RssAnon" in line).split()[1]) / 1e3
+import numpy as np
+from fastdl import pointcloud as pc
+from fastdl.pointcloud import reference
+from test_pointcloud_speed import columns, options
 
-before, start = private_megabytes(), time.perf_counter()
-from fastdl.pointcloud import PointCloudDataset
-sample = PointCloudDataset([sys.argv[1]], voxel_max=80_000, shuffle_index=True)[0]
-print(time.perf_counter() - start, private_megabytes() - before)
+def peak_megabytes():
+    return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) * 1024 / 1e6
+
+room = columns(np.load(sys.argv[1]))
+for contender, module in ("fastdl", pc), ("NumPy", reference):
+    Path("/proc/self/clear_refs").write_text("5")  # resets the peak
+    before = peak_megabytes()
+    module.data_prepare(*room, *options("train", contender))
+    print(contender, peak_megabytes() - before)
 """
 
 
 @pytest.mark.parametrize("size", SIZES)
-def test_footprint(benchmark, report, room_file, size):
-    """In a new process. A thread keeps its scratch memory, so that what is left is close to the peak."""
-    command = [sys.executable, "-c", FOOTPRINT, room_file(size)]
-    seconds, megabytes = map(float, benchmark.pedantic(subprocess.check_output, (command,)).split())
-    report("first point sample after import torch", size, seconds, "s")
-    report("private memory after it", size, megabytes, "MB")
+def test_peak_memory(benchmark, report, room_file, size):
+    """Of a first training sample in a new process, beyond the room itself, which takes 56 bytes a point."""
+    command = [sys.executable, "-c", PEAK, room_file(size)]
+    printed = benchmark.pedantic(subprocess.check_output, (command,), dict(cwd=Path(__file__).parent, text=True))
+    for contender, megabytes in map(str.split, printed.splitlines()):
+        report(f"{size} points, train, peak memory", contender, float(megabytes), "MB")

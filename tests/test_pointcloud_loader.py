@@ -9,7 +9,6 @@ import shutil
 from pathlib import Path
 
 import numpy as np
-import points_reference as reference
 import pytest
 import torch
 from numpy.testing import assert_allclose, assert_array_equal
@@ -18,6 +17,7 @@ from torch.utils import data
 
 from fastdl import BadFileError, DataLoader
 from fastdl import pointcloud as pc
+from fastdl.pointcloud import reference
 from fastdl.pointcloud.picture import draw_points
 from fastdl.pointcloud.synthetic import make_room
 

@@ -1,12 +1,12 @@
 """voxelize, data_prepare and whole-room evaluation, against plain NumPy."""
 
 import numpy as np
-import points_reference as reference
 import pytest
 import torch
 from numpy.testing import assert_allclose, assert_array_equal
 
 from fastdl import pointcloud as pc
+from fastdl.pointcloud import reference
 from fastdl.pointcloud.synthetic import make_room
 
 
@@ -163,6 +163,7 @@ def spoiled(column, value):
     ("inputs", "options", "cause"),
     [
         (spoiled(0, np.nan), {}, "point 300 has a coordinate that is NaN"),
+        (spoiled(1, -np.nan), {}, "point 300 has a coordinate that is NaN"),
         (spoiled(2, -np.inf), {"voxel_size": None}, "point 300 has a coordinate"),
         (spoiled(4, np.nan), {}, "point 300 has a colour"),
         (spoiled(6, 0.5), {}, "point 300 has a label"),

@@ -4,12 +4,12 @@ import colorsys
 import math
 
 import numpy as np
-import points_reference as reference
 import pytest
 import torch
 from numpy.testing import assert_allclose, assert_array_equal
 
 from fastdl import pointcloud as pc
+from fastdl.pointcloud import reference
 from fastdl.pointcloud.transforms import Transform
 
 COUNT = 1000
@@ -148,6 +148,13 @@ def test_a_users_transform_runs_on_the_whole_room_in_its_place(room):
     assert_allclose(coord, (room[0][::2] - room[0][::2].min(axis=0)) * 6, atol=1e-5)
     assert_allclose(feat, 0.2)
     assert_array_equal(label, room[2][::2] + 1)
+
+
+def test_to_tensor_costs_a_survey_no_precision(room):
+    survey = room[0] + (512_345.678, 5_412_345.678, 0), *room[1:]
+    found = pc.data_prepare(*survey, "val", transform=pc.Compose([pc.ToTensor(), pc.RandomFlip(0)]))
+    for field, expected in zip(found, pc.data_prepare(*survey, "val"), strict=True):
+        assert_array_equal(field, expected)
 
 
 def test_an_override_of_a_stock_transform_runs(room):
