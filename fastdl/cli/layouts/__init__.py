@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from fastdl.cli.layouts.base import Data
 
 # In the order in which they are tried: any folder of folders could pass for the last.
-LAYOUTS = "reid", "yolo", "folder"
+LAYOUTS = "s3dis", "reid", "yolo", "folder"
 
 
 def open_data(options: Namespace) -> "Data":
