@@ -90,7 +90,7 @@ def test_data_prepare(benchmark, report, room_file, size, stray, split, contende
     """Unlike a data set, which measures and checks a room once, it must do so in every call."""
     room, prepare = columns(np.load(room_file(size, stray))), (pc if contender == "fastdl" else reference).data_prepare
     call, rounds = functools.partial(prepare, *room, *options(split, contender)), rounds_for(size, contender)
-    benchmark.group = case = f"{size} points{', sparse' * stray}, {split}, data_prepare"
+    benchmark.group = case = f"{size}{' sparse' * stray} points, {split}, data_prepare"
     report(case, contender, rate(benchmark, call, rounds, int(rounds > 1)), "samples/s")
 
 
@@ -100,7 +100,7 @@ def test_data_prepare(benchmark, report, room_file, size, stray, split, contende
 def test_loader(benchmark, report, room_file, size, split, contender):
     """On all cores. Workers finish a batch each at about the same moment, so a round has as many from each."""
     dataset, cores = rooms(room_file(size), split, contender, 1 << 16), usable_cores()
-    batch_size = 1 if size == "10M" else 4
+    batch_size = {"100k": 4, "1M": 2, "10M": 1}[size]
     if contender == "fastdl":
         loader = DataLoader(dataset, batch_size, collate_fn=pc.collate_fn)
     else:
