@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -39,6 +40,12 @@ def _product(program: ctypes.c_void_p, kind: str) -> bytes:
 
 def compile_kernels(architecture: str, kind: str = "CUBIN") -> bytes:
     """A cubin, or the "PTX" on the way to it, for an architecture such as "sm_90"."""
+    # NVRTC 12.4 leaves its thread in the C locale, where `open` reads and writes only ASCII.
+    with ThreadPoolExecutor(1) as pool:
+        return pool.submit(_compile, architecture, kind).result()
+
+
+def _compile(architecture: str, kind: str) -> bytes:
     options = [option.encode() for option in (f"--gpu-architecture={architecture}", *_OPTIONS)]
     program = ctypes.c_void_p()
     _call("nvrtcCreateProgram", ctypes.byref(program), _core.GPU_SOURCE.encode(), b"fastdl.cu", 0, None, None)

@@ -3,6 +3,7 @@
 import ctypes
 import functools
 import io
+import locale
 import re
 import shutil
 import subprocess
@@ -52,7 +53,9 @@ def test_random_plans_equal_the_cpus(renderer_for):
 @needs_nvrtc
 @pytest.mark.parametrize("architecture", ["sm_80", "sm_90"])
 def test_nvrtc_compiles_the_kernels(architecture):
+    encoding = locale.nl_langinfo(locale.CODESET)
     cubin = nvrtc.cached_kernels(architecture)
+    assert locale.nl_langinfo(locale.CODESET) == encoding
     assert cubin.startswith(b"\x7fELF")
     assert all(f".text.{name}\0".encode() in cubin for name in _core.GPU_KERNELS)
 
