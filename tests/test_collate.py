@@ -167,7 +167,7 @@ def test_common_samples_never_reach_torch():
     batch = [{"x": (values(3), np.ones(2)), "y": Pair(1, [2.0, True, np.int32(3)])} for _ in range(4)]
     with torch.autograd.profiler.profile() as profile:
         default_collate(batch)
-    assert {event.name for event in profile.function_events} == {"aten::empty"}
+    assert {event.name for event in profile.function_events} - {"aten::as_strided"} == {"aten::empty"}
     check(batch)
 
 

@@ -1,6 +1,7 @@
 """fastdl's transforms called on their own, against torchvision's."""
 
 import copy
+from inspect import signature
 
 import numpy as np
 import pytest
@@ -48,6 +49,11 @@ def test_a_seed_gives_torchvisions_draws(case, size):
 )
 def test_a_seed_aligns_an_image_and_its_mask(as_mask):
     labels = np.kron(noise(8, 6)[..., 0], np.ones((8, 8), np.uint8))
+    if (
+        isinstance(as_mask(labels), tv_tensors.Mask)
+        and "interpolation" not in signature(v2.functional.resize_mask).parameters
+    ):
+        pytest.skip("this torchvision resizes a Mask with NEAREST, whatever it is asked for")
     steps = ours.Compose(
         [
             ours.RandomCrop((48, 56)),

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 from helpers import difference, noise, texture
-from PIL import Image
+from PIL import Image, ImageOps
 from torchvision import transforms as v1
 from torchvision.transforms import autoaugment, v2
 
@@ -149,11 +149,13 @@ def test_each_policy_operation_matches_torchvision(name, mode):
     ids=repr,
 )
 def test_other_torchvision_colour_steps(transform):
+    # Older Pillow stretches in floating point, which can fall a level short.
+    short = ImageOps.autocontrast(Image.frombytes("L", (2, 1), bytes([0, 25]))).getpixel((1, 0)) < 255
+    tolerance = short and isinstance(transform, v2.RandomAutocontrast)
     for size in SIZES:
         image = Image.fromarray(texture(*size))
-        assert np.array_equal(
-            natively(v1.Compose([transform, v1.CenterCrop(40)]), image), v1.CenterCrop(40)(transform(image))
-        )
+        found = natively(v1.Compose([transform, v1.CenterCrop(40)]), image)
+        assert difference(np.asarray(found), np.asarray(v1.CenterCrop(40)(transform(image)))).max() <= tolerance
 
 
 def test_hue_over_the_colour_cube():
