@@ -37,7 +37,9 @@ def write_data(root):
     for name in "annotations/instances_train2017.json", "val.json":
         (root / name).write_text(json.dumps(coco))
 
-    write_market(root / "datasets")
+    people = write_market(root / "datasets") / "Market-1501-v15.09.15/bounding_box_train"
+    for pid in range(40, 48):  # a batch of 64 needs 16 identities
+        shutil.copy(min(people.iterdir()), people / f"{pid:04}_c1s1_000000_00.jpg")
     write_rooms(root / "s3dis", 2, 2000)
     settle()
     return root
@@ -64,6 +66,7 @@ def given_names():
         random=random,
         create_dataloader=create_dataloader,
         ShardedSampler=fastdl.samplers.ShardedSampler,
+        PKSampler=fastdl.samplers.PKSampler,
         RandomSampler=torch.utils.data.RandomSampler,
         WeightedRandomSampler=torch.utils.data.WeightedRandomSampler,
         root="train",
@@ -76,6 +79,7 @@ def given_names():
         transform=transform,
         dataset=dataset,
         loader=fastdl.DataLoader(dataset, 4),
+        labels=list(range(16)) * 4,
         weights=[1] * len(dataset),
         image_weights=[1] * COUNT,
         texts=[dict(ids=[5] * size, labels=[8] * size, score=0.5) for size in (2, 3)],

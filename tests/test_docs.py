@@ -26,7 +26,7 @@ def name_of(page):
 
 def examples(page):
     """Their line numbers are the page's, so a traceback points into it."""
-    text = page.read_text()
+    text = page.read_text("utf-8")
     blocks = (block for block in FENCE.finditer(text) if block[1] == "python")
     return [ast.increment_lineno(ast.parse(block[2]), text.count("\n", 0, block.start(2))) for block in blocks]
 
@@ -59,7 +59,7 @@ def data(tmp_path_factory):
     return write_data(tmp_path_factory.mktemp("docs"))
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if "```python" in page.read_text()], ids=name_of)
+@pytest.mark.parametrize("page", [page for page in PAGES if "```python" in page.read_text("utf-8")], ids=name_of)
 def test_examples_run(page, data, monkeypatch, subtests):
     """A page's examples run in order, and share their names."""
     monkeypatch.chdir(data)
@@ -77,7 +77,7 @@ def test_examples_run(page, data, monkeypatch, subtests):
 @functools.cache
 def anchors(page):
     """As GitHub makes them from headings."""
-    headings = re.findall(r"^#+ (.*)", FENCE.sub("", page.read_text()), re.M)
+    headings = re.findall(r"^#+ (.*)", FENCE.sub("", page.read_text("utf-8")), re.M)
     slugs = [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
     return {f"{slug}-{count}" if (count := slugs[:i].count(slug)) else slug for i, slug in enumerate(slugs)}
 
@@ -89,19 +89,21 @@ def test_links_resolve(page):
         target = page.parent / path if path else page
         return target.exists() and (not anchor or anchor in anchors(target))
 
-    prose = re.sub(r"`[^`]*`", "", FENCE.sub("", page.read_text()))
+    prose = re.sub(r"`[^`]*`", "", FENCE.sub("", page.read_text("utf-8")))
     links = re.findall(r'(?:\]\(|\b(?:src|href)=")([^)"\s]+)', prose)
     assert not [link for link in links if ":" not in link and not resolves(link)]
 
 
 def public_modules():
-    files = (file for file in sorted(ROOT.glob("fastdl/**/*.py")) if "\n__all__ = " in file.read_text())
+    files = (file for file in sorted(ROOT.glob("fastdl/**/*.py")) if "\n__all__ = " in file.read_text("utf-8"))
     return [".".join(file.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__") for file in files]
 
 
 @pytest.mark.parametrize("module", public_modules())
 def test_the_api_page_lists_every_public_name(module):
-    sections = dict(re.findall(r"^#+ `([\w.]+)`$(.*?)(?=^#|\Z)", (ROOT / "docs/api.md").read_text(), re.M | re.S))
+    sections = dict(
+        re.findall(r"^#+ `([\w.]+)`$(.*?)(?=^#|\Z)", (ROOT / "docs/api.md").read_text("utf-8"), re.M | re.S)
+    )
     public = set(importlib.import_module(module).__all__)
     assert not public - set(re.findall(r"`(\w+)", sections[module]))
     first_cells = " ".join(re.findall(r"^\| ([^|]*)", sections[module], re.M))
