@@ -39,29 +39,75 @@ struct Levels {
     }
 };
 
-// C is Colour or Levels. TAPS is 0 where the count is known only at run time.
-template <class C, int VECTORS, int TAPS>
+// The ways to fetch a group's pixels. Each calls use(tap, pixels) for the taps in order.
+// TAPS is 0 where the count is known only at run time.
+template <int TAPS>
+struct Loading {
+    static constexpr int taps = TAPS;
+
+    template <class Use>
+    static FASTDL_PIXEL void each_tap(const Pixel* from, const int* offsets, int count, Use use) {
+        Pixels picked[4];
+        int tap = 0;
+        for (; count - tap > 2; tap += 4) {
+            pick_fours(from + tap, offsets, picked);
+            use(tap, picked[0]), use(tap + 1, picked[1]), use(tap + 2, picked[2]);
+            if (count - tap > 3) use(tap + 3, picked[3]);
+        }
+        if (tap >= count) return;
+        pick_pairs(from + tap, offsets, picked[0], picked[1]);
+        use(tap, picked[0]);
+        if (count - tap > 1) use(tap + 1, picked[1]);
+    }
+};
+
+#if FASTDL_LANES == 16
+template <int VECTORS, int TAPS>
+struct Permuting {
+    static constexpr int taps = TAPS;
+
+    template <class Use>
+    static FASTDL_PIXEL void each_tap(const Pixel* from, const int* offsets, int count, Use use) {
+        for (int tap = 0; tap < count; ++tap) use(tap, pick<VECTORS>(from + tap, offsets));
+    }
+};
+#endif
+
+// C is Colour or Levels.
+template <class C, class Fetch>
 void filter_groups(const Pixel* row, const ColumnTable columns, Word* filtered) {
     using V = decltype(C::r);
-    const int taps = TAPS ? TAPS : columns.taps;
+    const int taps = Fetch::taps ? Fetch::taps : columns.taps;
     const Word* weights = columns.weights;
     for (int group = 0; group < columns.groups; ++group, weights += taps * LANES, filtered += 3 * LANES) {
-        const Pixel* from = row + columns.starts[group];
-        const int* offsets = columns.offsets + group * LANES;
-        C sum = C::of(pick<VECTORS>(from, offsets)) * load<V>(weights);
-        for (int tap = 1; tap < taps; ++tap)
-            sum = sum + C::of(pick<VECTORS>(from + tap, offsets)) * load<V>(weights + tap * LANES);
+        C sum{};
+        const auto add = [&](int tap, Pixels pixels) __attribute__((always_inline)) {
+            const C term = C::of(pixels) * load<V>(weights + tap * LANES);
+            sum = Fetch::taps && !tap ? term : sum + term;
+        };
+        Fetch::each_tap(row + columns.starts[group], columns.offsets + group * LANES, taps, add);
         sum = sum.between_passes();
         store(filtered, sum.r), store(filtered + LANES, sum.g), store(filtered + 2 * LANES, sum.b);
     }
 }
 
+// With AVX2, permutes across a vector are slower than loads, on AMD's CPUs at least.
 template <class C>
 void filter_as(const Pixel* row, const ColumnTable& columns, Word* filtered) {
-    if (columns.span > 4 * LANES) return filter_groups<C, 0, 0>(row, columns, filtered);
-    if (columns.span > 2 * LANES) return filter_groups<C, 4, 0>(row, columns, filtered);
-    if (columns.taps == 4) return filter_groups<C, 2, 4>(row, columns, filtered);
-    (columns.taps == 2 ? filter_groups<C, 2, 2> : filter_groups<C, 2, 0>)(row, columns, filtered);
+    auto filter = filter_groups<C, Loading<0>>;
+#if FASTDL_LANES == 16
+    if (columns.span <= 4 * LANES) filter = filter_groups<C, Permuting<4, 0>>;
+    if (columns.span <= 2 * LANES) {
+        filter = filter_groups<C, Permuting<2, 0>>;
+        if (columns.taps == 2) filter = filter_groups<C, Permuting<2, 2>>;
+        if (columns.taps == 4) filter = filter_groups<C, Permuting<2, 4>>;
+    }
+#else
+    if (columns.taps == 2) filter = filter_groups<C, Loading<2>>;
+    if (columns.taps == 3) filter = filter_groups<C, Loading<3>>;
+    if (columns.taps == 4) filter = filter_groups<C, Loading<4>>;
+#endif
+    filter(row, columns, filtered);
 }
 
 void filter_across(const Pixel* row, const ColumnTable& columns, Word* filtered) {

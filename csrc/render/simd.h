@@ -174,29 +174,15 @@ struct VectorShorts {
     }
 };
 
-// from[offsets[lane]], for offsets below VECTORS * LANES; 0 vectors means no bound.
-// Permuting loaded vectors is several times faster than a gather.
+#if FASTDL_LANES == 16
+// from[offsets[lane]], for offsets below VECTORS * LANES. Permuting loaded vectors is several times faster than a gather.
 template <int VECTORS>
 FASTDL_PIXEL Pixels pick(const Pixel* from, const int* offsets) {
-#if FASTDL_LANES > 4
     const Ints index = load<Ints>(offsets);
-    if constexpr (VECTORS == 4) {
-        return index < 2 * LANES ? pick<2>(from, offsets) : pick<2>(from + 2 * LANES, offsets);
-    } else if constexpr (VECTORS == 2) {
-        const Native low = load<Native>(from), high = load<Native>(from + LANES);
-#if FASTDL_LANES == 16
-        return Pixels(_mm512_permutex2var_epi32(low, Native(index), high));
-#else
-        return Pixels(_mm256_blendv_ps(Floats(_mm256_permutevar8x32_epi32(low, Native(index))),
-                                       Floats(_mm256_permutevar8x32_epi32(high, Native(index))),
-                                       Floats(index << 28)));
-#endif
-    }
-#endif
-    Pixels picked;
-    for (int i = 0; i < LANES; ++i) picked[i] = from[offsets[i]];
-    return picked;
+    if constexpr (VECTORS == 4) return index < 2 * LANES ? pick<2>(from, offsets) : pick<2>(from + 2 * LANES, offsets);
+    return Pixels(_mm512_permutex2var_epi32(load<Native>(from), Native(index), load<Native>(from + LANES)));
 }
+#endif
 
 // from[offsets[lane]] and the pixel to its right, with one 64-bit load for each pair.
 FASTDL_PIXEL void pick_pairs(const Pixel* from, const int* offsets, Pixels& left, Pixels& right) {
@@ -214,6 +200,32 @@ FASTDL_PIXEL void pick_pairs(const Pixel* from, const int* offsets, Pixels& left
     const Pixels p = Pixels(a), q = Pixels(b);
     left = Pixels{p[0], p[2], q[0], q[2]};
     right = Pixels{p[1], p[3], q[1], q[3]};
+#endif
+}
+
+// from[offsets[lane] + i] for i from 0 to 3, with one 128-bit load for each lane.
+FASTDL_PIXEL void pick_fours(const Pixel* from, const int* offsets, Pixels* picked) {
+#ifdef FASTDL_X86
+    const auto every_fourth = [&](int lane) __attribute__((always_inline)) {
+        const auto part = [&](int i) __attribute__((always_inline)) { return load<__m128i>(from + offsets[lane + 4 * i]); };
+#if FASTDL_LANES == 16
+        return _mm512_inserti64x4(_mm512_castsi256_si512(_mm256_set_m128i(part(1), part(0))), _mm256_set_m128i(part(3), part(2)), 1);
+#elif FASTDL_LANES == 8
+        return _mm256_set_m128i(part(1), part(0));
+#else
+        return part(0);
+#endif
+    };
+    // A transposition within each 128 bits.
+    const Native a = every_fourth(0), b = every_fourth(1), c = every_fourth(2), d = every_fourth(3);
+    const Native ab[] = {FASTDL_X86(unpacklo_epi32)(a, b), FASTDL_X86(unpackhi_epi32)(a, b)};
+    const Native cd[] = {FASTDL_X86(unpacklo_epi32)(c, d), FASTDL_X86(unpackhi_epi32)(c, d)};
+    for (int i = 0; i < 2; ++i) {
+        picked[2 * i] = Pixels(FASTDL_X86(unpacklo_epi64)(ab[i], cd[i]));
+        picked[2 * i + 1] = Pixels(FASTDL_X86(unpackhi_epi64)(ab[i], cd[i]));
+    }
+#else
+    for (int i = 0; i < 4; ++i) picked[i] = Pixels{from[offsets[0] + i], from[offsets[1] + i], from[offsets[2] + i], from[offsets[3] + i]};
 #endif
 }
 
