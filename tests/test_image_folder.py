@@ -209,6 +209,20 @@ def test_a_file_is_bad_only_if_pillow_says_so(root, make, tmp_path, monkeypatch)
         list(fastdl.DataLoader(make(tmp_path, v1.Compose([v1.RandomCrop(500), v1.ToTensor()]))))
 
 
+def test_an_end_marker_does_not_hide_that_a_jpeg_is_cut_short(tmp_path, monkeypatch):
+    (tmp_path / "cat").mkdir()
+    Image.fromarray(texture(200, 160)).save(path := tmp_path / "cat/cut.jpg")
+    path.write_bytes(path.read_bytes()[: path.stat().st_size // 2] + b"\xff\xd9")
+    steps = v1.Compose([v1.Resize((40, 40)), v1.PILToTensor()])
+    stock, own = FOLDERS[1](tmp_path, steps), fastdl.ImageFolder(tmp_path, steps)
+    for dataset in own, fastdl.reid.CommDataset([(path, 0, 0)], steps):
+        with pytest.raises(fastdl.BadFileError, match=r"cut\.jpg.*cut short"):
+            list(fastdl.DataLoader(dataset))
+    assert_same(fastdl.DataLoader(stock), stock, 1, atol=0)  # a program that ran under torch still does
+    monkeypatch.setattr(ImageFile, "LOAD_TRUNCATED_IMAGES", True)
+    assert_same(fastdl.DataLoader(own), stock, 1, atol=0)
+
+
 @pytest.mark.parametrize("size", [32, 64, 224])
 def test_photographs_also_at_reduced_scale(shared, size):
     steps = v1.Compose([v1.Resize(size), v1.CenterCrop(size), v1.PILToTensor()])

@@ -1,4 +1,4 @@
-// The fetch and decode steps alone, for tests and benchmarks. An object serves one thread.
+// The fetch and decode steps alone. An object serves one thread.
 #include "engine/image_file.h"
 
 #include "bindings/python.h"
@@ -54,6 +54,17 @@ private:
     View view_{};
 };
 
+bool is_cut_short(py::handle path) {
+    const std::string name = file_name(path);
+    const py::gil_scoped_release released;
+    try {
+        if (ImageFile file; file.fetch(File(name, MAX_FILE_SIZE))) file.decode(8, {});
+        return false;
+    } catch (const BadFile& bad) {
+        return !std::strcmp(bad.what(), CUT_SHORT);
+    }
+}
+
 }  // namespace
 
 void bind_image_file(py::module_& module) {
@@ -63,6 +74,7 @@ void bind_image_file(py::module_& module) {
         .def("decode", &FetchedFile::decode)
         .def("pixels", &FetchedFile::pixels)
         .def("encoded", &FetchedFile::encoded);
+    module.def("is_cut_short", is_cut_short);
     module.def("seek_counts", [] { return std::tuple(indices_built.load(), cuts_made.load()); });
 }
 

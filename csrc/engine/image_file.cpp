@@ -98,7 +98,7 @@ bool ImageFile::fetch(const File& file) {
     read(file, std::min<size_t>(file.size(), 3));
     if (!is_jpeg(bytes_)) return false;
     read(file, file.size());
-    if (!read_header(bytes_, header_)) throw BadFile("the JPEG is cut short");
+    if (!read_header(bytes_, header_)) throw BadFile(CUT_SHORT);
     if (header_.ordinary) tidy_header(const_cast<uint8_t*>(bytes_.data), bytes_.size, header_);  // our own buffer
     plain_ = read_layout(bytes_, header_, layout_);
     find_index();

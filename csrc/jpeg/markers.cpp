@@ -121,7 +121,7 @@ bool check_scans(ByteSpan bytes, const JpegHeader& header) {
                 if (header.component_ids[c] == p[1 + 2 * i]) finished[c] |= coefficients;
     }
     for (int c = 0; c < header.components; ++c)
-        if (~finished[c]) throw BadFile("the JPEG is cut short");
+        if (~finished[c]) throw BadFile(CUT_SHORT);
     return false;
 }
 

@@ -6,6 +6,8 @@
 
 namespace fastdl {
 
+constexpr const char* CUT_SHORT = "the JPEG is cut short";
+
 constexpr int MAX_SCANS = 500;
 
 struct ByteSpan {

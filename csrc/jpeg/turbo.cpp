@@ -85,7 +85,7 @@ bool TurboDecoder::decode(ByteSpan jpeg, Rect plain, int reduction, Rect area, P
     const auto check = [&](int status) {
         if (status == 0) return;
         const char* message = api.error(handle_);
-        if (std::strstr(message, "remature end")) throw BadFile("the JPEG is cut short");
+        if (std::strstr(message, "remature end")) throw BadFile(CUT_SHORT);
         if (std::strstr(message, "Insufficient memory")) throw std::bad_alloc();
         if (!harmless(message, jpeg)) throw BadFile(std::string("damaged JPEG: ") + message);
         quiet = false;

@@ -27,8 +27,10 @@ def reads_with_pillow(folder: Any) -> bool:
     loader = folder.loader
     if not is_stock_function(loader) or loader.__name__ not in ("default_loader", "pil_loader"):
         return False
-    pillow = (is_stock_function(function, ("PIL.",)) for function in (Image.open, Image.Image.convert))
-    return all(pillow) and is_stock_function(loader.__globals__.get("pil_loader", loader))
+    # Importing Ultralytics wraps `open`, only to add HEIF when Pillow cannot identify a file.
+    opens = is_stock_function(Image.open, ("PIL.", "ultralytics.utils.patches"))
+    converts = is_stock_function(Image.Image.convert, ("PIL.",))
+    return opens and converts and is_stock_function(loader.__globals__.get("pil_loader", loader))
 
 
 def engine_helps(folder: Any) -> bool:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import ExifTags, Image, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
 
 from fastdl import _core
 from fastdl.images import turbojpeg
@@ -76,7 +76,15 @@ def orientation_of(path: str) -> int:
 
 def decode_upright(path: str | bytes) -> NDArray[np.uint8]:
     """Upright RGBX. As in OpenCV, alpha is dropped."""
-    return pixels_of(upright_image(path))
+    pixels = pixels_of(upright_image(path))
+    _expect_whole(path)
+    return pixels
+
+
+def _expect_whole(path: str | bytes) -> None:
+    """Pillow silently paints the missing part grey, if a JPEG that is cut short has been given an end marker."""
+    if not ImageFile.LOAD_TRUNCATED_IMAGES and _core.is_cut_short(path):
+        raise OSError("the JPEG is cut short")
 
 
 def pixels_of(image: Image.Image) -> NDArray[np.uint8]:
@@ -91,11 +99,18 @@ def decode_as_stored(path: str | bytes, scaled: Sequence[Any] = ()) -> NDArray[n
     The files in `scaled` get those of fastdl's default loader.
     """
     with open(os.fsdecode(path), "rb") as file:
-        image: Image.Image = Image.open(file)
+        try:
+            image: Image.Image = Image.open(file)
+        except UnidentifiedImageError:  # whose message shows the file object
+            raise UnidentifiedImageError("cannot identify image file") from None
         _expect_within_limit(image)
-        if image.mode.startswith("I") and os.fsencode(path) in map(os.fsencode, scaled):
-            image = in_eight_bits(image)
-        return pixels_of(image if image.mode == "RGB" else image.convert("RGB"))
+        is_jpeg = image.format in ("JPEG", "MPO")
+        is_ours = (is_jpeg or image.mode.startswith("I")) and os.fsencode(path) in map(os.fsencode, scaled)
+        image = in_eight_bits(image) if is_ours else image
+        pixels = pixels_of(image if image.mode == "RGB" else image.convert("RGB"))
+    if is_ours and is_jpeg:
+        _expect_whole(path)
+    return pixels
 
 
 def pillow_pixel_limit() -> int:

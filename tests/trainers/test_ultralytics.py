@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+import torchvision
 from helpers import STILL, difference
 
 pytest.importorskip("ultralytics")
@@ -227,3 +228,8 @@ def test_the_relaunch_for_several_devices_keeps_the_trainer(data, tmp_path):
     for ours, theirs in zip(first["epochs"], second["epochs"], strict=True):
         assert len(ours) == len(theirs) == 11 and len({*ours, *theirs}) == 21
     assert first["objects"] == sum(map(len, LoadImagesAndLabels(data).labels))
+
+
+def test_importing_ultralytics_leaves_image_folders_native(data):
+    folder = torchvision.datasets.ImageFolder(data.parent / "images", torchvision.transforms.ToTensor())
+    assert fastdl.DataLoader(folder).explain().startswith("Native")
