@@ -1,5 +1,6 @@
 """Data for the benchmarks, and the table of ratios that ends a run."""
 
+import gc
 import itertools
 import os
 import shutil
@@ -33,6 +34,11 @@ def scratch(tmp_path_factory):
     os.environ["YOLO_CONFIG_DIR"] = os.environ["YOLOV5_CONFIG_DIR"] = str(folder)
     yield folder
     shutil.rmtree(folder)
+
+
+@pytest.fixture(autouse=True)
+def no_earlier_workers():
+    gc.collect()
 
 
 @pytest.fixture(scope="session")

@@ -1,11 +1,11 @@
 """Times an endless stream of batches."""
 
 import collections
-import gc
 import itertools
 import statistics
 import time
 
+import numpy as np
 import pytest
 
 from fastdl import _core
@@ -15,7 +15,6 @@ ROUNDS = 5
 
 def measure(benchmark, stream, batches):
     """The median samples/s over rounds of so many batches, after two rounds that empty whatever was loaded ahead."""
-    gc.collect()  # ends the workers of the loader before
     rates = []
 
     def one_round():
@@ -45,7 +44,10 @@ def measure_loader(request, loader, batches, wrap=iter):
         loader.stats(reset=True)
     benchmark.group = case
     stream = wrap(itertools.chain.from_iterable(itertools.repeat(loader)))
-    start = time.process_time()
+    start = np.array([time.thread_time(), time.process_time()])
     report(case, contender, rate := measure(benchmark, stream, batches), "samples/s")
-    if contender == "fastdl" and (share := loader.stats().decoding / (time.process_time() - start)) > 0.1:
-        report(case, "floor", rate / share, "samples/s")
+    in_python, in_all = [time.thread_time(), time.process_time()] - start
+    if contender == "fastdl" and (stats := loader.stats()).decoding:
+        share = stats.decoding / (stats.reading + stats.decoding + stats.rendering) * (1 - in_python / in_all)
+        if share > 0.25:  # otherwise the case is not about decoding
+            report(case, "floor", rate / share, "samples/s")

@@ -41,6 +41,18 @@ void Adjustment::make_tables() {
     }
 }
 
+// How many of the `count` pixels from `start` on, going forwards (1) or back (-1), are alike, in whole blocks.
+static int flat_margin(const Pixel* start, int count, int direction) {
+    int length = 0;
+    for (; length + ROW_PADDING <= count; length += ROW_PADDING) {
+        const Pixel* block = direction > 0 ? start + length : start - length - (ROW_PADDING - 1);
+        Pixel differences = 0;
+        for (int i = 0; i < ROW_PADDING; ++i) differences |= block[i] ^ *start;
+        if (differences) break;
+    }
+    return length;
+}
+
 void Adjustment::apply(Rect area, int y, Pixel* row, Pixel* spare) const {
     const int columns = width(area);
     const double* values = stage_.values;
@@ -52,7 +64,12 @@ void Adjustment::apply(Rect area, int y, Pixel* row, Pixel* spare) const {
             row[x] = tables_[0][row[x] & 255] | tables_[1][row[x] >> 8 & 255] << 8 | tables_[2][row[x] >> 16 & 255] << 16;
     } else if (stage_.kind == HSV) {
         const Gain gains[] = {{float(values[0]), int(values[3])}, float(values[1]), float(values[2])};
-        kernels_.hsv(row, columns, gains);
+        // A mosaic's border is one colour, which is converted once at each end of the row.
+        const Pixel left = row[0], right = row[columns - 1];
+        const int begin = flat_margin(row, columns, 1), end = columns - flat_margin(row + columns - 1, columns - begin, -1);
+        kernels_.hsv(row + begin, end - begin, gains);
+        if (begin) std::fill_n(row, begin, hsv_pixel(left, gains));
+        if (end < columns) std::fill(row + end, row + columns, hsv_pixel(right, gains));
     } else if (stage_.kind == HUE) {
         kernels_.hue(row, columns, float(values[0]));
     } else if (stage_.kind == BLEND) {
