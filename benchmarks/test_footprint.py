@@ -53,7 +53,7 @@ before, start = megabytes(), time.perf_counter()
 kept = build()
 seconds, loaded = time.perf_counter() - start, megabytes()
 kept[1].labels
-peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3
+peak = int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0]) / 1e3  # ru_maxrss is inherited
 print([seconds, loaded - before, max(peak, megabytes()) - before])
 """
     runs = {"first scan": run(source, listing), "cached": benchmark.pedantic(run, (source, listing))}

@@ -33,11 +33,11 @@ def measure_loader(request, loader, batches, wrap=iter):
     The floor is the rate if nothing but decoding took time. It comes from the same rounds, so it has the same noise.
     """
     case, contender = (request.node.callspec.params[name] for name in ("case", "contender"))
-    benchmark, report = map(request.getfixturevalue, ("benchmark", "report"))
     if "AVX2" in contender:
         if "avx2" not in _core.instruction_sets()[1:]:
             pytest.skip("AVX2 is not this CPU's second best")
         request.getfixturevalue("monkeypatch").setenv("FASTDL_SIMD", "avx2")
+    benchmark, report = map(request.getfixturevalue, ("benchmark", "report"))
     for _ in range(3 * contender.startswith("fastdl")):
         collections.deque(loader, 0)
     if contender == "fastdl":

@@ -313,3 +313,11 @@ def test_errors_give_the_numbers(make, words):
 def test_numba_waits_for_the_first_sampler_that_needs_it(tmp_path):
     script = "import sys, fastdl.samplers as s; list(s.InferenceSampler(3)); print('numba' in sys.modules)"
     assert run_script(tmp_path, script).stdout == "False\n"
+
+
+@pytest.mark.parametrize(("low", "step"), [(-7, 1), (0, 10**9), (2**63 - 20, 1), (2**70, 1)])
+def test_many_integer_labels_are_numbered_like_few(monkeypatch, low, step):
+    labels = [low + step * value for value in np.random.default_rng(0).integers(40, size=400).tolist()]
+    expected = list(PKSampler(labels, 4, 3, seed=0))
+    monkeypatch.setattr("fastdl.samplers.identities._MOST_FOR_DICT", 0)
+    assert list(PKSampler(labels, 4, 3, seed=0)) == expected

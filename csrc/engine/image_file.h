@@ -47,6 +47,8 @@ public:
     Grid grid(int reduction) const;
     // Upright pixels that cover `area` of the grid. They last until the next call.
     View decode(int reduction, Rect area);
+    // Moves the pixels of the last `decode` into `keeper`, without a copy. False if the view is not of those.
+    bool hand_over(const View& view, Buffer& keeper) { return decoded_.trade(view.pixels, keeper) || upright_.trade(view.pixels, keeper); }
 
     // What to decode for a non-empty upright `area` at full scale: a cut if the file can have a seek index, else the
     // whole file. It lasts until the next call.

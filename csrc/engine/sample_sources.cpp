@@ -99,7 +99,7 @@ void SampleSources::make_shared(Slot& slot, const Fitting& fitting, SharedImage&
         Fitted fitted = fit(slot, fitting, worth_keeping(slot, fitting) ? std::nullopt : std::optional(shared.area));
         if (!pool_) pool_ = std::make_shared<BufferPool>();
         const auto memory = pool_->take();
-        fitted.view = copied(fitted.view, *memory);
+        if (!slot.file.hand_over(fitted.view, *memory)) fitted.view = copied(fitted.view, *memory);
         shared.give(fitted, memory);
     } catch (...) {
         shared.fail(std::current_exception());

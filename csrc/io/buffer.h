@@ -2,6 +2,7 @@
 
 #include <sys/mman.h>
 
+#include <cstdint>
 #include <cstdlib>
 #include <new>
 #include <utility>
@@ -23,7 +24,7 @@ public:
         const size_t bytes = count * sizeof(T);
 #ifdef __SANITIZE_ADDRESS__
         release();  // an exact size, so that the sanitizer sees overruns
-        data_ = std::malloc(bytes);
+        data_ = std::malloc(capacity_ = bytes);
 #else
         if (bytes > capacity_ || !data_) {
             release();
@@ -35,6 +36,13 @@ public:
         }
 #endif
         return static_cast<T*>(data_);
+    }
+
+    // Gives the memory that `inside` points into to `other`, and takes that one's. False if it is not this buffer's.
+    bool trade(const void* inside, Buffer& other) {
+        if (reinterpret_cast<uintptr_t>(inside) - reinterpret_cast<uintptr_t>(data_) >= capacity_) return false;
+        std::swap(data_, other.data_), std::swap(capacity_, other.capacity_);
+        return true;
     }
 
 private:

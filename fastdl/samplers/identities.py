@@ -15,6 +15,7 @@ from fastdl.samplers.agreement import ranks_agree
 from fastdl.samplers.rounds import Indices, RoundSampler
 
 MAX_INSTANCES = 1 << 16
+_MOST_FOR_DICT = 1 << 20
 
 _built: Counter[str] = Counter()  # tells apart samplers that look alike, in the same way on every rank
 
@@ -31,6 +32,13 @@ def _numbered(name: str, labels: Iterable[Hashable]) -> Indices:
     try:
         # A tensor is hashed by its address, so it has to become numbers.
         items: list[Any] = labels.tolist() if hasattr(labels, "tolist") else list(labels)
+        # Past the CPU's cache, a dict takes several times as long as a table.
+        if len(items) > _MOST_FOR_DICT and set(map(type, items)) == {int}:
+            values = np.array(items)
+            if values.dtype == np.int64 and int(values.max()) - int(values.min()) < len(items):
+                values -= values.min()
+                _renumber(values, np.full(values.max() + 1, -1))
+                return values
         coded = np.fromiter(map(numbers.__getitem__, items), np.int64, len(items))
     except TypeError as error:
         raise TypeError(f"{name} must be a sequence with a hashable value for each sample: {error}") from None
@@ -39,6 +47,16 @@ def _numbered(name: str, labels: Iterable[Hashable]) -> Indices:
     if any(label != label for label in numbers):
         raise ValueError(f"{name} must not hold NaN, which equals no other value")
     return coded
+
+
+@kernel
+def _renumber(values: Indices, numbers: Indices) -> None:
+    known = 0
+    for at in range(len(values)):
+        if numbers[values[at]] < 0:
+            numbers[values[at]] = known
+            known += 1
+        values[at] = numbers[values[at]]
 
 
 @kernel
