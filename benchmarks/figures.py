@@ -37,7 +37,7 @@ class Figures:
         for module in self._modules:
             rows = "".join(f"| {' | '.join(row)} |\n" for row in self._rows(module))
             table = f"| Case | Unit | Figures |\n|---|---|---|\n{rows}"
-            page = re.sub(rf"(?s)(?<=<!-- {module} -->\n).*?(?=<!-- end -->)", table, page)
+            page = re.sub(rf"(?s)(<!-- {module} -->\n).*?(<!-- end -->)", rf"\1{table}\2", page)
         path.write_text(page)
         (DOCS / "images" / "ratios.svg").write_text(_chart(page))
 
