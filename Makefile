@@ -49,8 +49,9 @@ $(TRAINERS)/installed: tests/trainers/requirements.txt | setup
 	$(TRAINERS)/bin/python -m pip install --quiet --no-deps fastreid==1.4.0 ultralytics==8.4.190 yolov5==7.0.14
 	touch $@
 
+# A pytest plugin in the project's environment may belong to a package that this one holds at an older version.
 trainers: $(TRAINERS)/installed
-	$(TRAINERS)/bin/python -m pytest -q tests/trainers/test_*.py $(ARGS)
+	PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 $(TRAINERS)/bin/python -m pytest -q tests/trainers/test_*.py $(ARGS)
 
 learning: $(TRAINERS)/installed
 	$(TRAINERS)/bin/python benchmarks/learning.py $(ARGS)
