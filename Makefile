@@ -117,7 +117,7 @@ $(FUZZ)/jpeg: $(FUZZ_SOURCES:%.cpp=$(FUZZ)/%.o)
 fuzz: setup $(FUZZ)/jpeg
 	$(BIN)/python tests/jpegs.py $(FUZZ)/seeds
 	ASAN_OPTIONS=detect_leaks=0 $(FUZZ)/jpeg $(FUZZ) $(FUZZ_SECONDS) $(FUZZ_SEED) libturbojpeg.so.0 \
-		$$($(BIN)/python -c 'import turbojpeg; print(turbojpeg.__file__)')
+		.venv/lib/python*/site-packages/pillow.libs/libjpeg-*
 
 bench: setup
 	$(BIN)/pytest benchmarks $(ARGS)

@@ -1,10 +1,9 @@
-// The TurboJPEG 3 API, bound at run time so that building needs neither its header nor its library.
+// Decodes with libjpeg-turbo, and tells damage from harmless warnings.
 #pragma once
 
 #include <string>
 
-#include "jpeg/layout.h"
-#include "render/kernels.h"
+#include "jpeg/decompressor.h"
 
 namespace fastdl {
 
@@ -18,19 +17,13 @@ constexpr size_t TURBO_SLACK = 512 * MAX_MCU_BLOCKS;
 // One for each thread.
 class TurboDecoder {
 public:
-    TurboDecoder() = default;
-    TurboDecoder(const TurboDecoder&) = delete;
-    ~TurboDecoder() { reset(); }
-
     // Decodes `area`, given in reduced pixels with its left edge on an MCU. Throws BadFile on damage.
     // Returns false after a harmless warning: libjpeg reports only a file's first, so it may hide another.
     // `plain` is the size, in reduced pixels, of a file that has a ScanLayout and is followed by TURBO_SLACK zeros; else empty.
     bool decode(ByteSpan jpeg, Rect plain, int reduction, Rect area, Pixel* out, int stride);
 
 private:
-    void reset();
-
-    void* handle_ = nullptr;
+    std::unique_ptr<Decompressor> decompressor_;
     bool reusable_ = false;
 };
 
