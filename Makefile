@@ -5,7 +5,7 @@ TRAINERS := build/trainers
 SANITIZED := build/sanitized
 SANITIZERS := -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all
 
-.PHONY: setup demo test frameworks trainers learning gpu-emulated gpu-check sanitize tsan soak fuzz bench release-check oldest
+.PHONY: setup demo test frameworks trainers learning gpu-emulated gpu-check sanitize tsan soak fuzz bench release-check newest turbojpeg
 
 setup: .venv/built
 
@@ -46,7 +46,7 @@ $(TRAINERS)/installed: tests/trainers/requirements.txt | setup
 	$(BIN)/python -c 'import site; print(f"import site; site.addsitedir({site.getsitepackages()[0]!r})")' \
 		> "$$($(TRAINERS)/bin/python -c 'import site; print(site.getsitepackages()[0])')/project.pth"
 	$(TRAINERS)/bin/python -m pip install --quiet --requirement $<
-	$(TRAINERS)/bin/python -m pip install --quiet --no-deps fastreid==1.4.0 ultralytics==8.4.190 yolov5==7.0.14
+	$(TRAINERS)/bin/python -m pip install --quiet --no-deps fastreid==1.4.0 ultralytics==8.4.255 yolov5==7.0.14
 	touch $@
 
 # A pytest plugin in the project's environment may belong to a package that this one holds at an older version.
@@ -135,14 +135,19 @@ release-check: $(RELEASE)/installed
 	$(RELEASE)/bin/pyproject-build
 	$(BIN)/pytest -v tests/release/test_*.py $(ARGS)
 
-# The tests, on the oldest Python and with each dependency at the floor that pyproject.toml states.
-OLDEST := build/oldest
-OLDEST_PYTHON ?= python3.10
-$(OLDEST)/installed: pyproject.toml $(CORE_SOURCES)
-	$(OLDEST_PYTHON) -m venv $(OLDEST)
-	sed -n '/^dependencies/,/^]/s/ *"\(.*\)>=\(.*\)",/\1==\2/p' pyproject.toml > $(OLDEST)/floors.txt
-	$(OLDEST)/bin/python -m pip install --quiet --constraint $(OLDEST)/floors.txt --editable '.[dev]'
+# The tests on the newest Python, which lacks only the GPU decoders. .venv has the oldest.
+NEWEST := build/newest
+NEWEST_PYTHON ?= python3.15
+$(NEWEST)/installed: pyproject.toml $(CORE_SOURCES)
+	$(NEWEST_PYTHON) -m venv $(NEWEST)
+	$(NEWEST)/bin/python -m pip install --quiet --editable '.[dev]'
 	touch $@
 
-oldest: $(OLDEST)/installed
-	$(OLDEST)/bin/pytest -q $(ARGS)
+newest: $(NEWEST)/installed
+	$(NEWEST)/bin/pytest -q $(ARGS)
+
+# The decoding tests through the TurboJPEG API, with the folder of a libturbojpeg.so.0 of version 3 or later.
+turbojpeg: export LD_LIBRARY_PATH = $(TURBOJPEG)
+turbojpeg: setup
+	$(BIN)/python -c 'import sys, fastdl._core as core; sys.exit(not core.bind_turbojpeg("libturbojpeg.so.0"))'
+	$(BIN)/pytest -q tests/test_decode.py tests/test_seek_index.py tests/test_hard_images.py

@@ -2,14 +2,11 @@
 
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
 
 from fastdl._machine import usable_cores
 
-Result = TypeVar("Result")
 
-
-def in_chunks(count: int, work: Callable[[slice], Result]) -> Iterator[Result]:
+def in_chunks[Result](count: int, work: Callable[[slice], Result]) -> Iterator[Result]:
     threads = min(max(usable_cores(), 4), 16)  # a few wait on storage even where cores are few
     size = min(max(count // (8 * threads), 16), 1024)
     pool = ThreadPoolExecutor(threads, "fastdl-scan")

@@ -6,7 +6,7 @@ import hashlib
 import threading
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 import numba.extending
@@ -14,8 +14,6 @@ import numba.extending
 from fastdl import _core
 
 _compiling = threading.Lock()
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 @functools.cache
@@ -27,7 +25,7 @@ def _kernel_digest() -> str:
     return hashlib.sha256(frozen).hexdigest()[:12]
 
 
-def kernel(function: Function) -> Function:
+def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Constants and named tuples that kernels read must be in a file that imports this one."""
     # Numba notices edits only to a kernel's own file, but names its cache after the function.
     function.__qualname__ += f"_{_kernel_digest()}"
@@ -37,7 +35,7 @@ def kernel(function: Function) -> Function:
     return cast(Function, compiled)
 
 
-def subkernel(function: Function) -> Function:
+def subkernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Compiled into the kernels that call it, in half the time of a kernel. From Python, it runs as Python."""
     return cast(Function, numba.extending.register_jitable(error_model="numpy", no_cfunc_wrapper=True)(function))
 

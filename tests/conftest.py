@@ -1,3 +1,4 @@
+import multiprocessing
 import os
 import signal
 from pathlib import Path
@@ -9,11 +10,22 @@ SHARED = Path(__file__).resolve().parents[2] / "shared" / "data"
 
 # A shell starts its background jobs with Ctrl-C ignored, and their children inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+# The fork server imports a script's main module once, for all workers. Here that is pytest, which leaves these to each.
+multiprocessing.set_forkserver_preload(["torch", "torchvision", "cv2", "pytest", "fastdl"])
 
 
 @pytest.fixture(scope="session", autouse=True)
 def private_cache(tmp_path_factory):
     os.environ["FASTDL_CACHE_DIR"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture
+def forking():
+    """For tests whose workers must inherit closures, patches or the environment."""
+    before = multiprocessing.get_start_method(allow_none=True)
+    multiprocessing.set_start_method("fork", force=True)
+    yield
+    multiprocessing.set_start_method(before, force=True)
 
 
 @pytest.fixture(scope="session")

@@ -139,6 +139,7 @@ def test_a_cache_folder_that_cannot_be_written_costs_nothing_else(mixed, folder,
 
 
 @pytest.mark.parametrize("place", ["ram", "disk"])
+@pytest.mark.usefixtures("forking")
 def test_other_processes_share_one_copy(mixed, tmp_path, place):
     dataset = LoadImagesAndLabels(mixed, 64, cache_images=place)
     script = """

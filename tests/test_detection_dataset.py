@@ -185,6 +185,7 @@ def test_overrides_always_run(small, loader):
 
 
 @pytest.mark.parametrize("on_class", [False, True])
+@pytest.mark.usefixtures("forking")
 def test_a_patch_between_epochs_runs(small, monkeypatch, on_class):
     loader, dataset = create_dataloader(small, 64, 8, 32, workers=1)
     list(loader)
@@ -193,6 +194,14 @@ def test_a_patch_between_epochs_runs(small, monkeypatch, on_class):
     assert not any(batch[0].any() for batch in loader)
 
 
+def test_a_patch_that_a_worker_does_not_inherit_is_an_error(small, monkeypatch):
+    dataset = LoadImagesAndLabels(small, 64)
+    monkeypatch.setattr(LoadImagesAndLabels, "load_image", lambda *_: None)
+    with pytest.raises(RuntimeError, match="patched in the main process, but not in this worker"):
+        list(fastdl.DataLoader(dataset, 4, num_workers=1, multiprocessing_context="forkserver"))
+
+
+@pytest.mark.usefixtures("forking")
 def test_an_instances_getitem_and_the_yolov4_modules_functions_run(small, monkeypatch):
     loader, dataset = yolov4.create_dataloader(small, 64, 8, 32, False)
     stock = yolov4.load_image

@@ -159,6 +159,7 @@ def hooked():
         ([v2.ToImage(), v2.Resize((9, 9), antialias=False)], 0, 1),
     ],
 )
+@pytest.mark.usefixtures("forking")
 def test_unknown_transforms_run_as_written(root, make, workers, steps, atol, native):
     dataset = make(root, v1.Compose(steps))
     assert f"{native} of {len(steps)} transforms run natively" in recognise(dataset).notes[0]

@@ -175,6 +175,7 @@ def test_persistent_workers_keep_one_iterator_and_their_copy():
         list(loader)
 
 
+@pytest.mark.usefixtures("forking")
 def test_warnings():
     with pytest.warns(UserWarning, match="Length of IterableDataset"):
         loader = fastdl.DataLoader(type("Unsharded", (Stream,), {"share": lambda self: [0] * 23})(), num_workers=2)
@@ -267,6 +268,7 @@ def test_a_sampler_that_is_its_own_iterator_is_not_rewound_for_each_batch():
 
 @pytest.mark.parametrize("persistent", [False, True])
 @pytest.mark.parametrize("large", [False, True])
+@pytest.mark.usefixtures("forking")
 def test_workers_do_not_see_tensors_change_within_an_epoch(monkeypatch, large, persistent):
     if large:
         monkeypatch.setattr("fastdl.loader.route._MOST_COPIED_BYTES", 0)

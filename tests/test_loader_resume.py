@@ -186,6 +186,7 @@ def test_skipped_samples_are_not_loaded_whatever_the_workers(before, after):
     assert third + indices(twice) == indices(batches)
 
 
+@pytest.mark.usefixtures("forking")
 def test_a_workers_cached_normal_number_is_saved():
     class Normals(Noisy):
         def __getitem__(self, index):
@@ -337,6 +338,7 @@ def test_a_sampler_that_cannot_be_replayed_is_reported():
 
 
 @pytest.mark.parametrize("workers", [0, 1])
+@pytest.mark.usefixtures("forking")
 def test_unusual_loaders_have_a_state(workers):
     class Foreign(Stream):
         def state_dict(self, needed):
@@ -397,6 +399,7 @@ class Reordered(data.IterableDataset):
     "wrap",
     [str, np.float32, lambda i: {"x": [torch.full((9000,), i, dtype=torch.bfloat16)]}, lambda i: (np.eye(3) * i, 0)],
 )
+@pytest.mark.usefixtures("forking")
 def test_a_stream_that_cannot_be_replayed_is_reported(workers, wrap):
     loader, twin, other = (DataLoader(Reordered(wrap, step), 4, num_workers=workers) for step in (1, 1, -1))
     next(iter(loader))
@@ -446,6 +449,7 @@ class Unloadable:
 
 
 @pytest.mark.parametrize("state", [lambda: None, Unloadable()])
+@pytest.mark.usefixtures("forking")
 def test_a_state_that_cannot_leave_its_worker_does_not_stop_loading(state):
     class Odd(Stream):
         def state_dict(self):

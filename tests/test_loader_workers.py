@@ -3,6 +3,7 @@
 import gc
 import multiprocessing
 import os
+import pickle
 import signal
 import subprocess
 import sys
@@ -76,6 +77,7 @@ def cargo(size):
 
 
 @pytest.mark.parametrize("size", [2, 9000])
+@pytest.mark.usefixtures("forking")
 def test_whatever_a_collate_returns_arrives_as_under_torch(size):
     options = dict(dataset=Calls(lambda _: cargo(size), 3), batch_size=None, collate_fn=unchanged, num_workers=1)
     ours, theirs = list(DataLoader(**options)), list(data.DataLoader(**options))
@@ -85,6 +87,7 @@ def test_whatever_a_collate_returns_arrives_as_under_torch(size):
     assert batch[3][1].canvas_size == (5, 6) and batch[1][3].stride() == theirs[0][1][3].stride()
 
 
+@pytest.mark.usefixtures("forking")
 def test_unusual_tensors_and_shared_storages():
     def sample(_):
         base = torch.arange(20_000.0)
@@ -103,6 +106,7 @@ def test_a_row_does_not_bring_its_whole_tensor():
     assert torch.equal(row, table[0]) and row.untyped_storage().nbytes() == row.nbytes
 
 
+@pytest.mark.usefixtures("forking")
 def test_long_index_lists_and_many_tensors_do_not_block():
     long = DataLoader(range(400_000), 100_000, num_workers=1, collate_fn=lambda batch: batch)
     assert [batch[-1] for batch in long] == [99_999, 199_999, 299_999, 399_999]
@@ -110,6 +114,7 @@ def test_long_index_lists_and_many_tensors_do_not_block():
     assert [sample[-1].item() for batch in many for sample in batch] == list(range(1200))
 
 
+@pytest.mark.usefixtures("forking")
 def test_what_cannot_be_pickled_is_an_error_in_its_turn():
     class LocalError(Exception):
         pass
@@ -129,6 +134,7 @@ def test_what_cannot_be_pickled_is_an_error_in_its_turn():
 
 @linux
 @pytest.mark.parametrize("collate_fn", [None, torch.stack, lambda batch: data.default_collate(batch)])
+@pytest.mark.usefixtures("forking")
 def test_kept_batches_stay_intact_and_hold_no_descriptors(collate_fn):
     gc.collect()
     before, kept = (descriptors(), blocks()), []
@@ -142,6 +148,7 @@ def test_kept_batches_stay_intact_and_hold_no_descriptors(collate_fn):
 
 
 @linux
+@pytest.mark.usefixtures("forking")
 def test_blocks_are_reused_and_a_surplus_is_freed():
     before, batches = blocks(), iter(DataLoader(Calls(filled, 200), None, num_workers=1))
     kept = [next(batches) for _ in range(50)]
@@ -151,6 +158,7 @@ def test_blocks_are_reused_and_a_surplus_is_freed():
     assert len(set(addresses[50:])) <= 6 and blocks() <= before + 6
 
 
+@pytest.mark.usefixtures("forking")
 def test_kept_batches_beyond_the_limit_on_mappings_are_copies(monkeypatch):
     monkeypatch.setattr(shared, "_MOST_KEPT", 5)
     kept = list(DataLoader(Calls(filled), None, num_workers=1))
@@ -162,6 +170,7 @@ def test_batches_arrive_without_any_shared_memory(monkeypatch):
     assert same(list(DataLoader(Calls(filled), 8, num_workers=2)), list(data.DataLoader(Calls(filled), 8)))
 
 
+@pytest.mark.usefixtures("forking")
 def test_a_batch_that_the_worker_keeps_is_not_overwritten():
     cache = []
 
@@ -187,6 +196,7 @@ def test_a_batch_that_a_forked_process_holds_is_not_overwritten():
     assert child.exitcode == 0
 
 
+@pytest.mark.usefixtures("forking")
 def test_a_killed_worker_is_reported_at_once_and_replaced_next_epoch():
     slow = multiprocessing.Value("b", 1, lock=False)
     loader = DataLoader(
@@ -249,6 +259,7 @@ def test_leaving_a_loop_or_dropping_a_loader_ends_the_workers(method):
 
 
 @pytest.mark.parametrize("method", ["multiprocessing", "thread"])
+@pytest.mark.usefixtures("forking")
 def test_timeout_and_out_of_order(method):
     go = multiprocessing.Event()
     dataset = Calls(lambda index: index if index or go.wait(30) else None, 12)
@@ -312,6 +323,7 @@ def test_batches_are_pinned(dataset, options):
     assert all(batch[0].is_pinned() for batch in batches) and same(batches, list(data.DataLoader(dataset, 4)))
 
 
+@pytest.mark.usefixtures("forking")
 def test_a_delivered_array_is_private_to_its_process():
     arrays = list(DataLoader(Calls(lambda _: np.zeros(20_000), 2), None, collate_fn=unchanged, num_workers=1))
     list(DataLoader(Calls(lambda index: arrays[index].fill(1) or 0, 2), num_workers=1))
@@ -338,3 +350,8 @@ def test_freeing_a_batch_runs_no_python_that_could_swallow_ctrl_c(source):
     del batch
     sys.setprofile(None)
     assert not calls
+
+
+def test_a_data_set_that_cannot_be_pickled_names_the_remedies():
+    with pytest.raises(pickle.PicklingError, match="worker_method='thread' or multiprocessing_context='fork'"):
+        iter(DataLoader(Calls(lambda index: index), num_workers=1, multiprocessing_context="forkserver"))

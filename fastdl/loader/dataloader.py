@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Callable, Iterable, Mapping
 from operator import attrgetter
 from time import perf_counter
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch.utils.data import Dataset, Sampler
@@ -25,7 +25,6 @@ from fastdl.samplers import EpochSampler
 from fastdl.samplers.agreement import layers
 from fastdl.samplers.rank import RankSampler
 
-Item_co = TypeVar("Item_co", covariant=True)
 _assigned_options = attrgetter(*Options._fields)
 
 
@@ -51,7 +50,7 @@ def _sharded_in_place(wrapper: Any) -> Any:
     return shard
 
 
-class DataLoader(torch.utils.data.DataLoader[Item_co]):
+class DataLoader[Item](torch.utils.data.DataLoader[Item]):
     """Takes the arguments of torch's DataLoader. A data set that is not native gives the same batches as there.
 
     For a native data set, `num_workers` counts threads: by default, this rank's share of the cores that
@@ -75,7 +74,7 @@ class DataLoader(torch.utils.data.DataLoader[Item_co]):
 
     def __init__(
         self,
-        dataset: Dataset[Item_co],
+        dataset: Dataset[Item],
         batch_size: int | None = 1,
         shuffle: bool | None = None,
         sampler: Sampler[Any] | Iterable[Any] | None = None,

@@ -3,15 +3,13 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from contextvars import ContextVar
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch.utils.data import Dataset, Subset, get_worker_info
 
 from fastdl import _core
 from fastdl._keys import call_key
-
-Item = TypeVar("Item")
 
 _confinement: ContextVar[tuple[Any, Sequence[int] | None]] = ContextVar("confinement", default=(None, None))
 
@@ -92,7 +90,7 @@ class PlannedBatch(ABC):
         return False
 
 
-class NativeDataset(Dataset[Item]):
+class NativeDataset[Item](Dataset[Item]):
     """A data set that plans batches for the engine, under fastdl's loader or any other."""
 
     def _plan(

@@ -4,6 +4,7 @@ import contextlib
 import gc
 import math
 import os
+import pickle
 import select
 import signal
 import socket
@@ -21,8 +22,20 @@ from fastdl.loader.packing import Packer, unpack
 from fastdl.loader.serving import Reply, Task, with_error
 from fastdl.loader.shared import Borrower
 from fastdl.loader.worker import GRACE_SECONDS, run_worker
+from fastdl.loader.worker_code import only_seeds, runs_users_code
 
 _CHECK_SECONDS = 0.5  # for a death that no hang-up tells of, because another process has a copy of the socket
+
+
+def _start(process: BaseProcess) -> None:
+    try:
+        process.start()
+    except (pickle.PicklingError, TypeError, AttributeError) as error:
+        error.add_note(
+            "Workers that are not forked get the data set, collate_fn and worker_init_fn by pickle. Define them at the "
+            "top level of a module, or use worker_method='thread' or multiprocessing_context='fork'."
+        )
+        raise
 
 
 class ProcessCrew:
@@ -37,6 +50,8 @@ class ProcessCrew:
         self._replies: deque[Reply] = deque()
         self._poller = select.poll()
         self._workers_by_descriptor: dict[int, int] = {}
+        # A user's worker_init_fn may be what patches the workers.
+        expects = runs_users_code(recipe.users_dataset) and (init_fn is None or only_seeds(init_fn))
         collects = gc.isenabled()
         try:
             gc.disable()  # until the worker has set aside what it inherits
@@ -46,9 +61,9 @@ class ProcessCrew:
                     self._channels.append(Channel(ours))
                     self._poller.register(ours, select.POLLIN)
                     self._workers_by_descriptor[ours.fileno()] = number
-                    arguments = theirs, recipe, init_fn, number, count, base_seed, collects
+                    arguments = theirs, recipe, init_fn, number, count, base_seed, collects, expects
                     process = (context or torch.multiprocessing).Process(target=run_worker, args=arguments, daemon=True)
-                    process.start()
+                    _start(process)
                 self.processes.append(process)
         except BaseException:
             self.close()

@@ -28,7 +28,7 @@ _numpy_seen: dict[bytes, Any] = {}  # the last state that was read, by the gener
 
 def _numpy_state() -> Any:
     """Reading the generator's memory is far faster than `get_state`, and tells whether that is needed."""
-    source = np.random.get_bit_generator()  # type: ignore[attr-defined]
+    source = np.random.get_bit_generator()
     if type(source) is not np.random.MT19937:
         return to_plain(np.random.get_state(legacy=False))
     memory = ctypes.string_at(source.ctypes.state_address, _TWISTER_BYTES)

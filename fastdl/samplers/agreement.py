@@ -40,7 +40,7 @@ class CommonRandomness:
         self._states: tuple[Any, Any, Any] | None = None
         # Other threads may be drawing from the global generators, so those are left alone where that is possible.
         if any(type(layer) not in _USE_NO_GLOBALS for layer in self._layers):
-            numpy_state = type(np.random.get_bit_generator())(key).state  # type: ignore[attr-defined]
+            numpy_state = type(np.random.get_bit_generator())(key).state
             self._states = (
                 torch.Generator().manual_seed(key + 1).get_state(),
                 random.Random(key).getstate(),
