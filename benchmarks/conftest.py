@@ -2,6 +2,7 @@
 
 import gc
 import itertools
+import multiprocessing
 import os
 import shutil
 from pathlib import Path
@@ -25,6 +26,8 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     config.stash[RESULTS] = Figures()
+    multiprocessing.set_start_method("fork")  # several peers need it, and it starts their workers soonest
+    multiprocessing.set_forkserver_preload(["torch", "pytest", "fastdl.loader"])  # as a script's own imports would be
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -12,6 +12,7 @@ import fastdl
 
 ROUNDS = 7
 SECONDS = 0.4
+FORKSERVER = dict(multiprocessing_context="forkserver")
 
 
 class Repeated(data.Dataset):
@@ -72,6 +73,7 @@ CASES = {
     "iterable, 2 workers": (Stream, 32, dict(num_workers=2)),
     "one-batch epochs": (lambda: Repeated(1.0, 8), 8, dict(shuffle=True)),
     "short epochs, 2 workers": (lambda: Repeated(1.0, 32), 8, dict(shuffle=True, num_workers=2)),
+    "short epochs, forkserver": (lambda: Repeated(1.0, 32), 8, dict(num_workers=2, **FORKSERVER)),
     "short image epochs, 2 workers": (lambda: images(256), 64, dict(num_workers=2)),
     "short epochs, persistent": (lambda: Repeated(1.0, 32), 8, dict(num_workers=2, persistent_workers=True)),
 }

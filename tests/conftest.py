@@ -11,7 +11,7 @@ SHARED = Path(__file__).resolve().parents[2] / "shared" / "data"
 # A shell starts its background jobs with Ctrl-C ignored, and their children inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 # The fork server imports a script's main module once, for all workers. Here that is pytest, which leaves these to each.
-multiprocessing.set_forkserver_preload(["torch", "torchvision", "cv2", "pytest", "fastdl"])
+multiprocessing.set_forkserver_preload(["torch", "torchvision", "cv2", "pytest", "fastdl.loader"])
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -11,6 +11,7 @@ import socket
 import time
 from collections import deque
 from collections.abc import Callable
+from multiprocessing import forkserver
 from multiprocessing.process import BaseProcess
 from typing import Any
 
@@ -25,6 +26,12 @@ from fastdl.loader.worker import GRACE_SECONDS, run_worker
 from fastdl.loader.worker_code import only_seeds, runs_users_code
 
 _CHECK_SECONDS = 0.5  # for a death that no hang-up tells of, because another process has a copy of the socket
+
+
+def _preload_workers() -> None:
+    """A fork server that has yet to start then imports torch and fastdl once, rather than every worker every epoch."""
+    listed = forkserver._forkserver._preload_modules  # type: ignore[attr-defined]  # there is only a setter
+    forkserver.set_forkserver_preload(list(dict.fromkeys([*listed, run_worker.__module__])))
 
 
 def _start(process: BaseProcess) -> None:
@@ -52,6 +59,7 @@ class ProcessCrew:
         self._workers_by_descriptor: dict[int, int] = {}
         # A user's worker_init_fn may be what patches the workers.
         expects = runs_users_code(recipe.users_dataset) and (init_fn is None or only_seeds(init_fn))
+        _preload_workers()
         collects = gc.isenabled()
         try:
             gc.disable()  # until the worker has set aside what it inherits

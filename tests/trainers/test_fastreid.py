@@ -108,6 +108,7 @@ def test_augmentation_has_the_stock_statistics(fastreid, root, step):
     assert (abs(ours.mean(0) - theirs.mean(0)) < 4 * error + 0.5).all()
 
 
+@pytest.mark.usefixtures("forking")  # a new process would lack the shims that fast-reid needs
 def test_its_own_classes_work_in_the_builders(fastreid, monkeypatch):
     """That is the way to the data sets and samplers that fastdl lacks."""
     cfg, theirs = config(fastreid, "SOLVER.IMS_PER_BATCH 8"), fastreid.data
