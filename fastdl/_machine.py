@@ -1,6 +1,7 @@
 """This process's place on its machine and in its job."""
 
 import contextlib
+import ctypes
 import math
 import os
 from pathlib import Path
@@ -8,6 +9,9 @@ from pathlib import Path
 import torch.distributed as dist
 
 _CGROUPS, _MEMBERSHIP = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
+_MFD_CLOEXEC = 1
+
+parents_position: tuple[int, int] | None = None  # in a worker that was not forked, which has no process group
 
 
 def _groups(cgroups: Path, membership: Path, controller: str = "") -> list[Path]:
@@ -54,6 +58,14 @@ def _figures(path: Path) -> dict[str, int]:
     return {name: int(value) for name, value, *_ in map(str.split, path.read_text().splitlines())}
 
 
+def memory_file(name: str) -> int:
+    """On Linux. Pythons built against an old glibc, such as conda's, lack `os.memfd_create`."""
+    descriptor = ctypes.CDLL(None, use_errno=True).memfd_create(name.encode(), _MFD_CLOEXEC)
+    if descriptor < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    return descriptor
+
+
 def usable_cores() -> int:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     return math.ceil(min(cores, _cpu_quota()))
@@ -73,7 +85,7 @@ def job_position() -> tuple[int, int] | None:
         return dist.get_rank(), dist.get_world_size()
     if "RANK" in os.environ and "WORLD_SIZE" in os.environ:
         return max(0, int(os.environ["RANK"])), int(os.environ["WORLD_SIZE"])
-    return None
+    return parents_position
 
 
 def job_rank() -> int:

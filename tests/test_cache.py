@@ -139,7 +139,7 @@ def test_a_cache_folder_that_cannot_be_written_costs_nothing_else(mixed, folder,
 
 
 @pytest.mark.parametrize("place", ["ram", "disk"])
-@pytest.mark.usefixtures("forking")
+@pytest.mark.usefixtures("forking")  # the fork server knows an earlier cache folder
 def test_other_processes_share_one_copy(mixed, tmp_path, place):
     dataset = LoadImagesAndLabels(mixed, 64, cache_images=place)
     script = """
@@ -155,6 +155,15 @@ def test_other_processes_share_one_copy(mixed, tmp_path, place):
     done = run_script(tmp_path, script, mixed, place)
     assert done.stdout.split() == [str(half), str(dataset.cache.nbytes)], done.stderr
     assert 0 < half < dataset.cache.nbytes == pickle.loads(pickle.dumps(dataset)).cache.nbytes
+
+
+def test_a_new_worker_fills_its_parents_memory_without_the_folder(mixed, tmp_path, monkeypatch):
+    (tmp_path / "file").touch()
+    monkeypatch.setenv("FASTDL_CACHE_DIR", str(tmp_path / "file/cache"))
+    monkeypatch.setattr("PIL.ImageFile.LOAD_TRUNCATED_IMAGES", True)
+    dataset = LoadImagesAndLabels(mixed, 72, cache_images="ram")
+    list(torch.utils.data.DataLoader(dataset, None, num_workers=1, multiprocessing_context="forkserver"))
+    assert dataset.cache.nbytes
 
 
 def test_memory_goes_with_the_last_user(mixed):

@@ -194,11 +194,13 @@ def test_a_patch_between_epochs_runs(small, monkeypatch, on_class):
     assert not any(batch[0].any() for batch in loader)
 
 
-def test_a_patch_that_a_worker_does_not_inherit_is_an_error(small, monkeypatch):
-    dataset = LoadImagesAndLabels(small, 64)
-    monkeypatch.setattr(LoadImagesAndLabels, "load_image", lambda *_: None)
-    with pytest.raises(RuntimeError, match="patched in the main process, but not in this worker"):
-        list(fastdl.DataLoader(dataset, 4, num_workers=1, multiprocessing_context="forkserver"))
+@pytest.mark.parametrize("make", [fastdl.DataLoader, torch.utils.data.DataLoader])
+@pytest.mark.parametrize("kind", [LoadImagesAndLabels, Inverted])
+def test_a_patch_that_a_worker_does_not_inherit_is_an_error(small, monkeypatch, make, kind):
+    dataset = kind(small, 64)
+    monkeypatch.setattr(LoadImagesAndLabels, "load_mosaic", lambda *_: None)
+    with pytest.raises(RuntimeError, match="load_mosaic was patched in the main process, but not in this one"):
+        list(make(dataset + dataset, 4, num_workers=1, worker_init_fn=abs, multiprocessing_context="forkserver"))
 
 
 @pytest.mark.usefixtures("forking")

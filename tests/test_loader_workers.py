@@ -353,5 +353,5 @@ def test_freeing_a_batch_runs_no_python_that_could_swallow_ctrl_c(source):
 
 
 def test_a_data_set_that_cannot_be_pickled_names_the_remedies():
-    with pytest.raises(pickle.PicklingError, match="worker_method='thread' or multiprocessing_context='fork'"):
+    with pytest.raises(pickle.PicklingError, match=r"top level of a module.*set_start_method"):
         iter(DataLoader(Calls(lambda index: index), num_workers=1, multiprocessing_context="forkserver"))

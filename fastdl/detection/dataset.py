@@ -197,6 +197,7 @@ class LoadImagesAndLabels(NativeDataset[batches.Sample]):
 
     def load_image(self, index: int) -> tuple[Pixels, Size, Size]:
         """The BGR image with its longer side at `img_size`, its original (height, width), and its new one."""
+        self._require_patches()
         width, height = map(int, self.shapes[index])
         if (held := self.imgs[index] if index < len(self.imgs) else None) is not None:
             return held, self.img_hw0[index] or (height, width), held.shape[:2]
@@ -209,6 +210,7 @@ class LoadImagesAndLabels(NativeDataset[batches.Sample]):
 
     def load_mosaic(self, index: int) -> tuple[Pixels, NDArray[np.float32]]:
         """A BGR mosaic after its random affine, and rows of class and pixel corners."""
+        self._require_patches()
         settings = self._settings(augment=True)
         settings = settings._replace(mosaic=1.0, mixup=0.0, hsv_h=0.0, hsv_s=0.0, hsv_v=0.0, fliplr=0.0, flipud=0.0)
         rules = self._profile.rules._replace(edge_margin=0.0)
@@ -247,6 +249,7 @@ class LoadImagesAndLabels(NativeDataset[batches.Sample]):
     def _plan(
         self, indices: Sequence[int], key: int, position: int, among: Sequence[int] | None = None
     ) -> PlannedImages:
+        self._require_patches()
         order = self.indices
         if len(self._current_labels()) != len(self.im_files) or len(self.shapes) != len(self.im_files):
             raise ValueError("the data set's im_files, labels and shapes must be changed together")
@@ -285,6 +288,18 @@ class LoadImagesAndLabels(NativeDataset[batches.Sample]):
     def _overrides(self, name: str) -> bool:
         """True for a subclass's method, one set on the instance, or one patched into this class."""
         return getattr(self._method(name), "__func__", None) is not _STOCK[name]
+
+    def _for_children(self) -> dict[str, Any]:
+        return super()._for_children() | {"_parents_overrides": list(filter(self._overrides, _STOCK))}
+
+    def _require_patches(self) -> None:
+        """A process that is not forked imports its classes afresh, and pickles a bound method by its name."""
+        for name in vars(self).get("_parents_overrides", ()):
+            if not self._overrides(name):
+                raise RuntimeError(
+                    f"the data set's {name} was patched in the main process, but not in this one. Use a subclass, "
+                    "patch at the top level of a module, or first call multiprocessing.set_start_method('fork')"
+                )
 
     def _notes(self) -> list[str]:
         return cache_notes(self)

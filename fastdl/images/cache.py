@@ -1,6 +1,7 @@
 """Decoded pixels, kept for later epochs."""
 
 import os
+import sys
 from typing import Any
 
 import PIL
@@ -29,6 +30,7 @@ class ImageCache:
         self.budget = default if budget is None else byte_count("budget", budget)
         self._identity: object = None
         self._open: OpenStore | None = None
+        self._link = ""  # to the memory of the cache that this is a copy of
 
     @property
     def nbytes(self) -> int:
@@ -39,7 +41,7 @@ class ImageCache:
         return f"ImageCache({self.place!r}, holding {size_text(self.nbytes)} of at most {size_text(self.budget)})"
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_open": None}
+        return {**vars(self), "_open": None, "_link": self._open.link if self._open else self._link}
 
     def _store(self) -> _core.Store:
         return self._opened().current()
@@ -48,8 +50,8 @@ class ImageCache:
         if self._open is None:
             # Entries name their own files. This keeps apart data sets, and code that might decode differently.
             code = os.stat(_core.__file__).st_mtime_ns, PIL.__version__, ImageFile.LOAD_TRUNCATED_IMAGES
-            if self.place == "ram" and hasattr(os, "memfd_create"):
-                self._open = open_in_memory("ram", _VERSION, (self._identity, code), self.budget)
+            if self.place == "ram" and sys.platform == "linux":
+                self._open = open_in_memory("ram", _VERSION, (self._identity, code), self.budget, self._link)
             else:
                 self._open = open_on_disk(entry_stem("pixels", _VERSION, (self._identity, code)), self.budget)
         return self._open

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from fastdl import _core
 from fastdl._cache_space import entry_stem, folder_bound, locked, make_room, remove
-from fastdl._machine import memory_bytes
+from fastdl._machine import memory_bytes, memory_file
 
 _SEEK_VERSION = 1
 _SEEK_SHARE = 4  # seek indices take at most a quarter of the folder
@@ -19,8 +19,9 @@ _HEADROOM = 4 << 30  # more than a store grows by between looks
 
 
 class OpenStore:
-    def __init__(self, store: _core.Store, room: Callable[[], int]) -> None:
+    def __init__(self, store: _core.Store, room: Callable[[], int], link: str = "") -> None:
         self._store, self._room = store, room
+        self.link = link  # through which other processes can open a store in memory
         self._looked, self._size = -_IDLE_SECONDS, -1
 
     def size(self) -> int:
@@ -42,26 +43,29 @@ def open_on_disk(stem: Path, capacity: int) -> OpenStore:
     return OpenStore(store, lambda: make_room(min(_HEADROOM, folder_bound() // 16, capacity - store.size())))
 
 
-def open_in_memory(kind: str, version: int, identity: object, capacity: int) -> OpenStore:
+def open_in_memory(kind: str, version: int, identity: object, capacity: int, known: str = "") -> OpenStore:
     """A nameless file, which needs no room in /dev/shm and goes with its last user, however that ends.
 
     Each user lists its descriptor in the cache folder, and others open the file through that.
+    A `known` link serves even where the folder cannot be written.
     """
     stem = entry_stem(kind, version, (socket.gethostname(), identity))
     name, listing = f"fastdl-{stem.name}", stem.with_suffix(".users")
     with locked(stem, fcntl.LOCK_EX):
-        users: list[str] = []
+        listed = [known]
         with contextlib.suppress(OSError, ValueError):
-            users = [link for link in listing.read_text().split() if _target(link) == f"/memfd:{name} (deleted)"]
+            listed += listing.read_text().split()
+        users = [link for link in listed if _target(link) == f"/memfd:{name} (deleted)"]
         for link in users:
             with contextlib.suppress(OSError):
                 descriptor = os.open(link, os.O_RDWR)
                 break
         else:
-            descriptor = os.memfd_create(name)
+            descriptor = memory_file(name)
+        own = f"/proc/{os.getpid()}/fd/{descriptor}"
         with contextlib.suppress(OSError):
-            listing.write_text("\n".join({*users, f"/proc/{os.getpid()}/fd/{descriptor}"}))
-    return OpenStore(_core.Store(f"/proc/self/fd/{descriptor}", capacity, _Descriptor(descriptor)), _spare_memory)
+            listing.write_text("\n".join({*users, own}))
+    return OpenStore(_core.Store(f"/proc/self/fd/{descriptor}", capacity, _Descriptor(descriptor)), _spare_memory, own)
 
 
 class _Descriptor(int):

@@ -14,7 +14,6 @@ from fastdl.loader import randomness
 from fastdl.loader.buffers import StoragePool, take_pinned
 from fastdl.loader.digests import sample_digest
 from fastdl.loader.failures import Failed, Failure, Policy, attempt, failures_in
-from fastdl.loader.native import StandIn
 from fastdl.loader.plain import from_plain, is_stateful, to_plain
 
 DROPPED = object()  # in place of a batch whose samples were all skipped
@@ -35,10 +34,6 @@ class Recipe(NamedTuple):
     policy: Policy
     is_stream: bool
     gather: Callable[[Any], list[torch.Tensor]] | None
-
-    @property
-    def users_dataset(self) -> Any:
-        return self.dataset._source if isinstance(self.dataset, StandIn) else self.dataset
 
     def restore(self, state: Any) -> None:
         self.dataset.load_state_dict(from_plain(state))

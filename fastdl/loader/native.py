@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from contextvars import ContextVar
+from multiprocessing.context import get_spawning_popen
 from typing import Any
 
 import torch
@@ -125,6 +126,16 @@ class NativeDataset[Item](Dataset[Item]):
         """The items that a sample may mix in, in a call that was not told."""
         base, among = _confinement.get()
         return among if base is self else None
+
+    def _for_children(self) -> dict[str, Any]:
+        """Attributes for its copy in a new process that is not forked."""
+        from fastdl._heritage import Heritage
+
+        return {"_heritage": Heritage()}
+
+    def __getstate__(self) -> Any:
+        state = super().__getstate__()
+        return state | self._for_children() if get_spawning_popen() and isinstance(state, dict) else state
 
     def _load(self, indices: Sequence[int]) -> Samples:
         batch = self._plan(indices, call_key(), 0, self._among())

@@ -18,7 +18,7 @@ from fastdl.loader.buffers import Bytes
 from fastdl.loader.shared import Lender
 
 LARGE = 32 << 10  # below this, a copy through the socket costs less than a block's bookkeeping
-_PROTOCOL = 4  # 5 would deliver read-only arrays as read-only, which torch's loader does not
+_PROTOCOL = pickle.DEFAULT_PROTOCOL  # as torch's queues: it decides whether arrays stay read-only, and their byte order
 _USUAL = operator.methodcaller("__reduce_ex__", _PROTOCOL)
 
 Packed = bytes | int  # a pickle, or the piece that holds it
@@ -130,7 +130,11 @@ class Packer:
         return torch._tensor._rebuild_from_type_v2, (_same, type(tensor), (plain,), state)
 
     def _reduce_array(self, array: np.ndarray[Any, Any]) -> Any:
-        if array.nbytes < LARGE or array.dtype.kind not in "biufc" or not array.dtype.isnative:
+        if (
+            array.nbytes < LARGE
+            or array.dtype.kind not in "biufc"
+            or not (array.dtype.isnative and array.flags.writeable)
+        ):
             return _USUAL(array)
         transposed = array.flags.f_contiguous and not array.flags.c_contiguous
         dense = np.ascontiguousarray(array.T if transposed else array)

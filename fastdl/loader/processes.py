@@ -23,7 +23,6 @@ from fastdl.loader.packing import Packer, unpack
 from fastdl.loader.serving import Reply, Task, with_error
 from fastdl.loader.shared import Borrower
 from fastdl.loader.worker import GRACE_SECONDS, run_worker
-from fastdl.loader.worker_code import only_seeds, runs_users_code
 
 _CHECK_SECONDS = 0.5  # for a death that no hang-up tells of, because another process has a copy of the socket
 
@@ -40,7 +39,7 @@ def _start(process: BaseProcess) -> None:
     except (pickle.PicklingError, TypeError, AttributeError) as error:
         error.add_note(
             "Workers that are not forked get the data set, collate_fn and worker_init_fn by pickle. Define them at the "
-            "top level of a module, or use worker_method='thread' or multiprocessing_context='fork'."
+            "top level of a module, or first call multiprocessing.set_start_method('fork')."
         )
         raise
 
@@ -57,8 +56,6 @@ class ProcessCrew:
         self._replies: deque[Reply] = deque()
         self._poller = select.poll()
         self._workers_by_descriptor: dict[int, int] = {}
-        # A user's worker_init_fn may be what patches the workers.
-        expects = runs_users_code(recipe.users_dataset) and (init_fn is None or only_seeds(init_fn))
         _preload_workers()
         collects = gc.isenabled()
         try:
@@ -69,7 +66,7 @@ class ProcessCrew:
                     self._channels.append(Channel(ours))
                     self._poller.register(ours, select.POLLIN)
                     self._workers_by_descriptor[ours.fileno()] = number
-                    arguments = theirs, recipe, init_fn, number, count, base_seed, collects, expects
+                    arguments = theirs, recipe, init_fn, number, count, base_seed, collects
                     process = (context or torch.multiprocessing).Process(target=run_worker, args=arguments, daemon=True)
                     _start(process)
                 self.processes.append(process)

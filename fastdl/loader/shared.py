@@ -3,6 +3,7 @@
 import ctypes
 import mmap
 import os
+import sys
 import tempfile
 import weakref
 from collections import deque
@@ -11,6 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastdl._machine import memory_file
 from fastdl.loader.buffers import Bytes, Lease, Notice
 
 _MOST_NEW_BLOCKS = 128  # for one batch, since each travels as a file descriptor
@@ -36,8 +38,8 @@ os.register_at_fork(before=_count_fork)
 
 def _nameless_file() -> int:
     """A memfd does not count against the size of /dev/shm."""
-    if hasattr(os, "memfd_create"):
-        return os.memfd_create("fastdl")
+    if sys.platform == "linux":
+        return memory_file("fastdl")
     with tempfile.TemporaryFile() as file:
         return os.dup(file.fileno())
 

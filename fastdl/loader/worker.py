@@ -20,10 +20,10 @@ from torch.utils.data._utils import worker as torch_worker
 from fastdl.collate import collate_into
 from fastdl.loader.channel import Channel
 from fastdl.loader.fetch import Recipe
+from fastdl.loader.native import StandIn
 from fastdl.loader.packing import LARGE, Packer, unpack
 from fastdl.loader.serving import ERROR, Server, Task, with_error
 from fastdl.loader.shared import Lender
-from fastdl.loader.worker_code import require_users_code
 
 GRACE_SECONDS = 5.0  # for the batch in hand, once the loader has hung up
 
@@ -36,7 +36,6 @@ def run_worker(
     count: int,
     base_seed: int,
     collects_garbage: bool,
-    expects_users_code: bool,
 ) -> None:
     # The parent's garbage may hold delivered batches or CUDA events. Freeing one calls CUDA, which aborts after a fork.
     gc.freeze()
@@ -45,12 +44,11 @@ def run_worker(
     with contextlib.suppress(KeyboardInterrupt, EOFError):  # the parent reports Ctrl-C
         channel = Channel(connection)
         threading.Thread(target=_watch, args=(connection, os.getppid()), name="fastdl watchdog", daemon=True).start()
-        _become_worker(recipe.users_dataset, number, count, base_seed)
+        dataset = recipe.dataset._source if isinstance(recipe.dataset, StandIn) else recipe.dataset
+        _become_worker(dataset, number, count, base_seed)
         lender = Lender()
         _divert_shared_storage(lender)
         server = Server(recipe, f"worker process {number}", owns_globals=True)
-        if expects_users_code:
-            server.prepare(lambda: require_users_code(recipe.users_dataset))
         if init_fn is not None:
             server.prepare(lambda: init_fn(number))
 

@@ -1,12 +1,10 @@
-"""Finds users' code that would miss its worker process on the native path, or that a worker would miss."""
+"""Finds users' code that would miss its worker process on the native path."""
 
 import functools
 from types import CodeType
 from typing import Any
 
 from torch.utils.data import get_worker_info
-
-from fastdl.loader.native import native_base
 
 # These only seed the global generators, which native pipelines do not use.
 _SEEDERS = ("pl_worker_init_function", "seed_worker")
@@ -18,20 +16,6 @@ def only_seeds(init_fn: Any) -> bool:
     """Whether it is a trainer's own `worker_init_fn`."""
     function = init_fn.func if isinstance(init_fn, functools.partial) else init_fn
     return getattr(function, "__name__", None) in _SEEDERS and function.__module__.startswith(_FRAMEWORKS)
-
-
-def runs_users_code(dataset: Any) -> bool:
-    """Whether it is one of fastdl's data sets, with an override or a patch."""
-    return (own := native_base(dataset)) is not None and not own._loads_whole_batches()
-
-
-def require_users_code(dataset: Any) -> None:
-    """In a worker that was not forked, which imports its classes afresh."""
-    if not runs_users_code(dataset):
-        raise RuntimeError(
-            "a class or module that this data set uses was patched in the main process, but not in this worker. "
-            "Use a subclass, patch at the top level of a module, or call multiprocessing.set_start_method('fork')"
-        )
 
 
 def asks_for_worker(function: Any, depth: int = _DEPTH) -> bool:
