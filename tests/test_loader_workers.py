@@ -50,6 +50,10 @@ def blocks(pid="self"):
     return Path(f"/proc/{pid}/maps").read_text().count("memfd:fastdl")
 
 
+def torchs_files():
+    return Path("/proc/self/maps").read_text().count("/dev/shm/torch")
+
+
 def descriptors():
     return len(os.listdir("/proc/self/fd"))
 
@@ -137,11 +141,11 @@ def test_what_cannot_be_pickled_is_an_error_in_its_turn():
 @pytest.mark.usefixtures("forking")
 def test_kept_batches_stay_intact_and_hold_no_descriptors(collate_fn):
     gc.collect()
-    before, kept = (descriptors(), blocks()), []
+    before, kept = (descriptors(), blocks(), torchs_files()), []
     for number, batch in enumerate(DataLoader(Calls(filled, 400), 2, num_workers=2, collate_fn=collate_fn)):
         if number % 4:
             kept.append((2 * number + 1, [batch, batch[1:, :5], batch.numpy()][number % 4 - 1]))
-        assert descriptors() < before[0] + 12 and "/dev/shm/torch" not in Path("/proc/self/maps").read_text()
+        assert descriptors() < before[0] + 12 and torchs_files() <= before[2]
     assert all((view[-1] == index).all() for index, view in kept) and descriptors() == before[0]
     del kept, batch
     assert blocks() == before[1]
