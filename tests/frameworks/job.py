@@ -139,6 +139,7 @@ def observe(case, train, root, seed):
 
 
 def main(framework, root, reports):
+    multiprocessing.set_start_method("fork", force=True)  # for count_calls
     if framework == "accelerate":
         from accelerate import PartialState
 
