@@ -41,7 +41,7 @@ def fastreid(name):
 
 def metric_learning(items, monkeypatch):
     library = pytest.importorskip("pytorch_metric_learning.samplers")
-    return passes(library.MPerClassSampler([item[1] for item in items], 4, 64, length_before_new_iter=6400))
+    return itertools.chain.from_iterable(passes(library.MPerClassSampler([item[1] for item in items], 4, 64)))
 
 
 CONTENDERS = {
