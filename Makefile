@@ -78,7 +78,7 @@ gpu-check:
 
 # The tests that drive the C++ core, on a copy of the package built with GCC's ASan and UBSan.
 # FASTDL_PORTABLE makes the baseline kernels those that CPUs other than x86 run.
-# Python frees little at exit, so leak reports are off.
+# Python frees little at exit, so leak reports are off. ASan aborts under a cap on memory.
 sanitize: setup
 	FASTDL_BUILD_FLAGS='-g1 -O1 -DFASTDL_PORTABLE $(SANITIZERS)' \
 		$(BIN)/python setup.py --quiet build --build-lib $(SANITIZED) --build-temp $(SANITIZED)-objects
@@ -86,14 +86,15 @@ sanitize: setup
 		LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
 		$(BIN)/pytest -q --capture=sys tests/test_render.py tests/test_decode.py tests/test_seek_index.py tests/test_detection_*.py \
 		tests/test_transforms.py tests/test_image_folder.py tests/test_loader.py tests/test_collate*.py tests/test_gather.py \
-		tests/test_store.py tests/test_cache.py tests/test_hard_images.py tests/test_pointcloud_*.py
+		tests/test_store.py tests/test_cache.py tests/test_hard_images.py tests/test_pointcloud_*.py -k 'not memory_cap'
 
 # The tests that put several threads to work in the core, under ThreadSanitizer. It cannot follow a fork.
+# torch and tqdm never join their threads, so leak reports are off; the soak counts fastdl's.
 TSAN := build/tsan
 tsan: setup
 	FASTDL_BUILD_FLAGS='-g1 -O1 -fsanitize=thread' \
 		$(BIN)/python setup.py --quiet build --build-lib $(TSAN) --build-temp $(TSAN)-objects
-	PYTHONPATH=$(TSAN) TSAN_OPTIONS=halt_on_error=1 LD_PRELOAD=$$($(CXX) -print-file-name=libtsan.so) \
+	PYTHONPATH=$(TSAN) TSAN_OPTIONS=halt_on_error=1:report_thread_leaks=0 LD_PRELOAD=$$($(CXX) -print-file-name=libtsan.so) \
 		$(BIN)/pytest -q --capture=sys tests/test_soak.py tests/test_loader.py tests/test_store.py tests/test_cache.py \
 		-k 'not (workers or fork or process or killed)'
 

@@ -78,6 +78,7 @@ def test_set_epoch_resumes_a_run(dataset):
 def test_the_next_epoch_is_begun_early_and_that_work_is_used(dataset, monkeypatch, sampler):
     started, start = [], Prefetcher.start
     monkeypatch.setattr(Prefetcher, "start", lambda self, planned: started.append(1) or start(self, planned))
+    monkeypatch.setattr(Prefetcher, "_readers_needed", lambda self: 0)  # or a slow read would deepen the prefetch
     chosen = DistributedSampler(dataset, 1, 0) if sampler == "distributed" else None
     loader = loader_of(dataset, shuffle=sampler == "shuffle", sampler=chosen, num_workers=2)
     ahead = set()

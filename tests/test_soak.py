@@ -27,6 +27,7 @@ pytestmark = [
 ]
 SAMPLES = int(os.environ.get("FASTDL_SOAK_SAMPLES", 5000))  # for all pipelines together
 FILES, BATCH = (1000, 32) if SAMPLES >= 100_000 else (90, 8)
+SANITIZED = "libtsan" in os.environ.get("LD_PRELOAD", "")  # its own records then grow with every thread
 ORDERS = 3  # the epochs repeat, so that one undisturbed run of each is the reference
 
 
@@ -199,7 +200,8 @@ def test_no_sample_is_lost_repeated_or_changed_and_nothing_grows(files, name):
     after = resources()
     print(f"\n{name}: {len(history)} epochs, {events}")
     # Between epochs a loader may hold its threads or workers, and a few batches.
-    for kind, slack in {"MiB": 8, "threads": 4, "descriptors": 8, "shared blocks": 16, "processes": 2}.items():
+    slacks = {"MiB": 64 if SANITIZED else 8, "threads": 4, "descriptors": 8, "shared blocks": 16, "processes": 2}
+    for kind, slack in slacks.items():
         early, late = (max(each[kind] for each in part) for part in (history[:third], history[-third:]))
         print(f"  {kind}: at most {early:.1f} in the first third and {late:.1f} in the last; {after[kind]:.1f} after")
         assert late <= early + slack and (kind == "MiB" or after[kind] <= before[kind]), kind
