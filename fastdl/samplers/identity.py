@@ -40,12 +40,15 @@ def _naive(key: int, number: int, identities: Identities, live: Indices, order: 
 
 
 @kernel
-def _balanced(key: int, number: int, identities: Identities, visits: Indices, order: Indices) -> None:
+def _balanced(key: int, number: int, identities: Identities, turns: Indices, order: Indices) -> None:
+    """Goes through the identities as they lie in memory, and writes each to its turn, which spares cache misses."""
     stream, taken = open_stream(key, number, 0), np.zeros(len(identities.members), np.bool_)
     groups, k = order.shape
-    shuffle_head(stream, visits, groups)
-    for group in range(groups):
-        start, end = identities.starts[visits[group]], identities.starts[visits[group] + 1]
+    shuffle_head(stream, turns, len(turns))
+    for identity, group in enumerate(turns):
+        if group >= groups:
+            continue
+        start, end = identities.starts[identity], identities.starts[identity + 1]
         count = end - start
         anchor = below(stream, count)
         # The pool is all the identity's images but these.
